@@ -5,16 +5,17 @@ however a stream is cut into tables, and whenever snapshots or checkpoints are t
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anydensity._alerts.alert import Alert, Evidence
+from anydensity._alerts.alert import Alert
 from anydensity._alerts.detector import Detector, Setting
 from anydensity._alerts.judge import LEARN, SCORE, WATCH, Verdicts
+from anydensity._alerts.raising import raised, time_of
 from anydensity._arrays import Bools, Floats, Ints
 from anydensity._context import Context, key_fields
 from anydensity._density import Density
@@ -31,7 +32,6 @@ from anydensity._table import Table
 from anydensity._target import Target
 from anydensity._times import settle_order
 from anydensity._transforms import History, Transforms
-from anydensity._values import label
 from anydensity._warmup import WARM_UP, infer_schema, records_of
 from anydensity._where import select
 
@@ -251,29 +251,19 @@ class Learner:
         places = np.flatnonzero(usable)
         verdicts = self._judge(rows, forward, context.where(usable), LEARN if learning else WATCH)
         _fill(scores, start + places, verdicts)
-        scores.alerts.extend(self._raise(part, context, rows, places, verdicts, start))
+        judged = part, context, rows, places, verdicts, start
+        alerts = raised(self.schema, self.detector, self.setting, *judged)
+        scores.alerts.extend(alerts)
+        self.alerts += len(alerts)
         self._remember(forward._replace(log_density=verdicts.scores[0]))
         self.records += len(rows)
         self.unreviewed += part.size - len(part.rejected)
         if self.unreviewed >= self.period:
             with timer("review"):
-                last, time = start + part.size - 1, self._whose(context, part.size - 1)[1]
+                last, time = start + part.size - 1, time_of(context, part.size - 1)
                 for name, incident in self._review(self.seen + part.size):
                     key = key_fields(name, self.options)
                     scores.alerts.append(Alert(last, incident, key, time))
-
-    def _raise(
-        self, part: Table, context: Context, rows: Floats, places: Ints, verdicts: Verdicts,
-        start: int,
-    ) -> Iterator[Alert]:  # fmt: skip
-        """The alerts among `rows`, which lie at `places` in `part`."""
-        for i, state in zip(np.flatnonzero(verdicts.incidents), verdicts.before, strict=False):
-            row, (_, surprise, p_value) = int(places[i]), verdicts.scores[:, i].tolist()
-            key, time = self._whose(context, row)
-            evidence = self._evidence(part, row, rows[i], state)
-            incident = int(verdicts.incidents[i])
-            yield Alert(start + row, incident, key, time, surprise, p_value, evidence)
-            self.alerts += 1
 
     def _forward(self, rows: Floats, learning: bool, timer: Timer) -> Forward:
         assert self.stream
@@ -285,19 +275,6 @@ class Learner:
     def _judge(self, rows: Floats, forward: Forward, context: Context, mode: int) -> Verdicts:
         fleets, tame = forward.log_density, forward.inside
         return self.detector.run(self.setting, rows, fleets, tame, context, mode)
-
-    def _whose(
-        self, context: Context, row: int
-    ) -> tuple[dict[str, str | None] | None, float | None]:
-        key, time = context.keys[row] if context.keys else "", float(context.times[row])
-        return key_fields(key, self.options), None if np.isnan(time) else time
-
-    def _evidence(self, part: Table, row: int, values: Floats, state: Floats) -> Evidence:
-        entries = self.schema.columns
-        names = [it.name for it in entries if it.vocabulary and it.name in part.columns]
-        labels = {name: label(part.columns[name][row]) for name in names}
-        witnesses = self.detector.witnesses(self.setting, state)
-        return Evidence([it.frozen() for it in entries], values.copy(), labels, witnesses)
 
     def _remember(self, forward: Forward) -> None:
         last = np.flatnonzero(forward.inside)[-_RECENT:]

@@ -1,7 +1,7 @@
 """The detector: keys, their own members and the calibration, around the kernel in `judge.py`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -178,18 +178,16 @@ class Detector:
     def witnesses(self, setting: Setting, state: Floats) -> Callable[[], list[Density]]:
         """The densities that may explain an alert, from its key's state just before it."""
         assert self.gate
-        alone = Density(setting.broad.space, (setting.broad,), np.ones(1), self.gate)
-        return partial(_witnesses, setting, alone, self.settled, state.copy())
+        return partial(_witnesses, setting, self.gate, self.settled, state.copy())
 
 
 def _witnesses(
-    setting: Setting, broad: Density, settled: Member | None, state: Floats
+    setting: Setting, gate: Gate, settled: Member | None, state: Floats
 ) -> list[Density]:
     """The long member, and a sharper one. The pool itself has learned the record by now."""
     long, *others = member.unpack(state, setting.layout, setting.fleet, state[at.TIME])
     members = [long, others[0]] if setting.layout.keyed else [settled, long] if settled else [long]
-    weights = np.array([1e-12, 1 - 1e-12])
+    broad, weights = setting.broad, np.array([1e-12, 1 - 1e-12])
     return [
-        replace(broad, members=(*broad.members, it), weights=weights, own=int(it is not settled))
-        for it in members
+        Density(broad.space, (broad, it), weights, gate, int(it is not settled)) for it in members
     ]

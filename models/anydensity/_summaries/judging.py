@@ -8,6 +8,7 @@ import numpy as np
 
 from anydensity._alerts.alert import Alert
 from anydensity._alerts.judge import LEARN, WATCH
+from anydensity._alerts.raising import raised
 from anydensity._arrays import Bools, Floats, Ints
 from anydensity._context import Context
 from anydensity._learner import Learner
@@ -86,5 +87,7 @@ def judge(learner: Learner, scored: Scored, seat: Seat) -> Iterator[tuple[Floats
             known = flagged[block.rows[flagged, j] > 0]
             labels[known, j] = entry.vocabulary.decode(block.rows[known, j])
         part = Table(len(labels), {it.name: labels[:, j] for j, it in enumerate(entries)})
-        alerts = learner._raise(part, context, block.rows, np.arange(part.size), verdicts, start)
+        judged = part, context, block.rows, np.arange(part.size), verdicts, start
+        alerts = raised(learner.schema, learner.detector, learner.setting, *judged)
+        learner.alerts += len(alerts)
         yield verdicts.scores[0], [seat.renumber(alert) for alert in alerts]
