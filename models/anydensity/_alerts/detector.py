@@ -19,7 +19,6 @@ from anydensity._fleet import member
 from anydensity._fleet.keys import Keys
 from anydensity._fleet.layout import Layout
 from anydensity._fleet.own import Fleet
-from anydensity._fleet.student import new_work
 from anydensity._members.base import Member, Space
 from anydensity._members.broad import Broad
 from anydensity._options import Options
@@ -32,6 +31,7 @@ from anydensity._times import week_seconds
 _SWEEP = 2**16  # records between sweeps of the patterns
 _NO_CLOCK_RATE = 0.001  # until a rate by the day can be turned into one by the record
 _CACHED = 2**17  # numbers
+_FIRST_ALERTS = 16  # that there is room for
 _NO_STATES = np.empty((0, 0))
 
 
@@ -96,12 +96,12 @@ class Detector:
             self.ladders = np.vstack([self.ladders, np.tile(FIRST_LADDER, (more, 1))])
             self.counts = np.vstack([self.counts, np.zeros((more, BINS), np.float32)])
         moments = week_seconds(it.times, options.timezone) if layout.timed else it.times
-        before = _NO_STATES if mode == SCORE else np.empty((n, layout.size))
-        out = Verdicts(np.empty((3, n)), np.empty(n, np.int64), before)
+        before = _NO_STATES if mode == SCORE else np.empty((min(n, _FIRST_ALERTS), layout.size))
+        out = Verdicts(np.empty((3, n)), np.zeros(n, np.int64), before)
         ladders, counts = self.ladders.ravel(), self.counts.ravel()
         scales = Scales(ladders, counts, self.tail, self.tail_counts, self.shares)
-        scratch = new_work(layout), np.zeros((7, max(layout.d, at.LADDER_SIZE)))
-        records = Records(rows, fleets, patterns, it.times, moments, tame)
+        work = judge.new_work(layout)
+        records = Records(np.ascontiguousarray(rows), fleets, patterns, it.times, moments, tame)
         most, start, alerts = options.max_keys if mode == LEARN else 0, 0, 0
         while start < n:
             # So few keys at a time that their states stay in the processor's cache.
@@ -111,11 +111,17 @@ class Detector:
                 slots = np.zeros(n, np.int64)
             elif mode == LEARN:
                 self.keys.overflow += int((slots == len(distinct)).sum())
-            known = slots, states, states.view(np.float32), layout, fleet, scales, policy
-            alerts = judge.judge(records, start, *known, self.totals, mode, out, alerts, *scratch)
+            known = states, states.view(np.float32), layout, fleet, scales, policy, self.totals
+            first, start = start, start + len(slots)
+            while first < start:
+                some = slots[first - start :]
+                alerts = judge.judge(records, first, some, *known, mode, out, alerts, work)
+                if not alerts or alerts < len(out.before):
+                    break
+                first = int(out.incidents.nonzero()[0][-1]) + 1
+                out = out._replace(before=np.vstack([out.before] * 4))
             if mode != SCORE:
                 self.keys.scatter(distinct, states)
-            start += len(slots)
         return out
 
     def follow(self, pool: Pool) -> None:

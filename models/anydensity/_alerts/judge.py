@@ -9,14 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from anydensity._alerts import calibration, incidents
-from anydensity._alerts.calibration import BINS, FIRST_LADDER, climb, note_rungs
+from anydensity._alerts.calibration import BINS, FIRST_LADDER, bin_of, climb, count, fit_rungs
 from anydensity._alerts.patterns import YOUNG
 from anydensity._arrays import Bools, Floats, Ints, Singles, bare, inlined, random_slot
-from anydensity._fleet import habits, own, seasons, student
+from anydensity._fleet import fields, habits, origins, own, seasons, student
 from anydensity._fleet import layout as at
+from anydensity._fleet import work as w
+from anydensity._fleet.cells import cells
+from anydensity._fleet.lanes import between, how_many, larger, load_where, smaller, where
 from anydensity._fleet.layout import Layout
 from anydensity._fleet.own import Fleet
 from anydensity._fleet.student import DOF
+from anydensity._fleet.work import new_work as new_work
+from anydensity._simd import DOUBLE_LANES, absolute, get, load, misfit, put, store
 
 SCORE, WATCH, LEARN = range(3)  # change nothing; keep track of keys and incidents; learn too
 HISTORY = 32  # records that a key needs before it may alert
@@ -76,152 +81,203 @@ def judge(
     mode: int,
     out: Verdicts,
     alerts: int,
-    work: student.Work,
-    spare: Floats,
+    scratch: Floats,
 ) -> int:
     """Judge the records from `start`, and return `alerts` plus those that they raise.
 
-    `slots` gives each one's row in `states`, whose last row is blank and stays so. `totals` holds
-    the counts of records and of incidents, then the whole feed's clock. `spare` is 7 rows of
-    zeros, each as long as the numeric fields and a ladder.
+    It stops after an alert that fills `out.before`. `slots` gives each record's row in `states`,
+    whose last row is blank and stays so. `totals` holds the counts of records and of incidents,
+    then the whole feed's clock. `scratch` is from `new_work`.
     """
-    values, x, floor, shift = spare[0], spare[1], spare[2], spare[3]
-    densities, weights, first = spare[4], spare[5], spare[6]
-    ladders, counts, tail, tail_counts, shares = scales
-    everyone, factored, volume = ladders[: at.LADDER_SIZE], False, 0.0
-    for rung, usual in enumerate(FIRST_LADDER):
-        first[rung] = usual
+    d, group, active, size = layout.d, layout.group, layout.active, layout.member_size
+    work, length = cells(scratch, misfit(scratch)), w.SCATTER + d * w.STRIDE
+    x, floor, densities, parts = (
+        work[w.X :],
+        work[w.FLOOR :],
+        work[w.DENSITIES :],
+        work[w.MEMBERS :],
+    )
+    spare = parts[at.CANDIDATE * length :]
+    centre, scale, peaks = cells(fleet.centre, 0), cells(fleet.scale, 0), cells(fleet.peaks, 0)
+    sizes, labelled = cells(fleet.sizes, 0), len(fleet.sizes)
+    everyone, counts = cells(scales.ladders, 0), cells(scales.counts, 0)
+    tail, tail_counts = cells(scales.tail, 0), cells(scales.tail_counts, 0)
+    shares, feed, n = cells(scales.shares, 0), cells(totals, 0), len(out.incidents)
+    directions, least_changes = cells(policy.directions, 0), cells(policy.least_changes, 0)
+    fields.begin(d, cells(fleet.resolution, 0), cells(fleet.shared, 0), work)
+    state, fetched, factored = cells(states, 0), -1, False
     for i in range(start, start + len(slots)):
-        row, slot, time = records.rows[i], slots[i - start], records.times[i]
-        state, small, known = states[slot], smalls[slot], slot < len(states) - 1
+        if alerts and alerts == len(out.before):
+            break
+        row, slot = cells(records.rows, i * (d + labelled)), get(slots, i - start)
+        if slot != fetched:
+            if fetched >= 0:
+                fields.put_back(state, d, work)
+            state, fetched, factored = cells(states, slot * layout.size), slot, False
+            fields.fetch(state, d, work)
+        small, members = cells(smalls, 2 * slot * layout.size), state[layout.members :]
         if not state[at.LEARNED]:
-            own.start(state, layout, fleet)
-        moment = records.moments[i] if time == time else state[at.TIME]
+            own.start(state, active)
+            for m in range(active):
+                origins.restart(members[m * size :], size, d, group, centre, scale, work)
+        time = get(records.times, i)
+        moment = get(records.moments, i) if time == time else state[at.TIME]
         if layout.timed:
-            seasons.expect(state, small, layout, moment, shift)
-        k, newest = own.prepare(state, layout, fleet, row, shift, values, x, floor)
+            seasons.expect(state, small, layout, moment, work[w.SHIFT :])
+        k, newest, changed = fields.prepare(row, d, work)
 
-        # The log density, and the raw score.
-        labels = habits.categories_logpdf(small, layout, fleet.sizes, row)
-        joint = alone = distance = 0.0
-        for m in range(layout.active - 1, -1, -1):
-            if not (factored and k == layout.d):
-                volume = student.factorise(state, layout, m, x, floor, work, m)
-                factored = layout.active == 1 and k == layout.d and state[at.LEARNED] > _MATURE
-            distance, alone = student.measure(state, layout, m, x, work, m)
+        # The log density, and the raw score. The long member's factor lasts until it learns.
+        first = int(factored and not changed)
+        if first < active:
+            fields.find_floors(d, work)
+            some, theirs = members[first * size :], parts[first * length :]
+            student.factorise(some, active - first, size, d, group, x, floor, theirs)
+        factored = not layout.keyed
+        labels = habits.categories_logpdf(small[layout.categories :], sizes, labelled, row[d:])
+        joint = distance = 0.0
+        for m in range(active - 1, -1, -1):
+            part = parts[m * length :]
+            distance = part[w.DISTANCE] = student.measure(d, group, x, part)
             joint = (DOF + k) / 2 * math.log(1 + distance / DOF)
-            densities[m] = fleet.peaks[k] - volume - joint + labels
-            weights[m] = (DOF + k) / (DOF + distance)
-        mine = whole = records.fleet[i]
+            densities[m] = peaks[k] - part[w.VOLUME] - joint + labels
+        mine = whole = get(records.fleet, i)
         earned = state[at.OWN]
-        if layout.active > 1:
-            mine = own.mix(state, layout, densities)
-        if layout.active > 1 and state[at.LEARNED]:
-            whole, earned = own.blend(state[at.OWN], mine, records.fleet[i])
-        sharp = fleet.peaks[k] - volume - (mine if layout.keyed else whole)
-        plain = joint + (DOF + 1) / 2 * alone - labels
-        hole = max(sharp - (joint - labels) - 1, 0.0)  # likelier for the long member than for all
-        plain += habits.stuck(state, layout, values, x)
+        if active > 1:
+            mine = own.mix(state, active, densities)
+            if state[at.LEARNED]:
+                whole, earned = own.blend(earned, mine, whole)
+        sharp = peaks[k] - parts[w.VOLUME] - (mine if layout.keyed else whole)
+        plain = joint + (DOF + 1) / 2 * student.alone(d, parts) - labels + fields.stuck(d, x, work)
+        hole = larger(
+            sharp - (joint - labels) - 1, 0.0
+        )  # likelier for the long member than for all
         raw = plain + sharp / 2 + hole
 
         # Surprise and p-value.
-        young = state[at.LEARNED] < HISTORY or newest < HISTORY // 4
-        group = YOUNG if young else records.patterns[i]
-        rungs = group * at.LADDER_SIZE
-        spread = math.sqrt(max(k, 1))
-        level = (raw - _PER_FIELD * k) / spread
-        common = climb(level, ladders, rungs, everyone)
-        final = common if young else climb(common, state, at.LADDER, everyone)
-        final -= everyone[2]
-        p = calibration.p_value(final, tail, shares) if raw == raw else 1.0
-        out.scores[0, i], out.scores[1, i], out.scores[2, i] = whole, final, p
+        young = (state[at.LEARNED] < HISTORY) | (newest < HISTORY // 4)
+        pattern = YOUNG if young else get(records.patterns, i)
+        ladder, keys = everyone[pattern * at.LADDER_SIZE :], state[at.LADDER :]
+        per_field = 1 / math.sqrt(larger(k, 1))
+        level = (raw - _PER_FIELD * k) * per_field
+        common = climb(level, ladder, everyone)
+        final = (common if young else climb(common, keys, everyone)) - everyone[2]
+        place = bin_of(final)
+        p = calibration.p_value(final, place, tail, shares) if raw == raw else 1.0
+        scores = cells(out.scores, i)
+        scores[0], scores[n], scores[2 * n] = whole, final, p
 
         # The decision.
-        rate = policy.rate
-        if policy.per_second and totals[2]:
-            rate = min(policy.per_second * totals[2], 0.5)
-        alert = p <= rate and not young and everyone[0] >= HISTORY
-        excused = _excuse(state, layout, policy, x) if alert else 0
+        rate, grown = policy.rate, (not young) & (everyone[0] >= HISTORY)
+        if policy.per_second and feed[2]:
+            rate = smaller(policy.per_second * feed[2], 0.5)
+        alert = (p <= rate) & grown
+        excused = _excuse(d, directions, least_changes, work) if alert else 0
         if excused:
-            student.factorise(state, layout, at.LONG, x, floor, work, at.CANDIDATE)
-            distance_left, alone_left = student.measure(
-                state, layout, at.LONG, x, work, at.CANDIDATE
-            )
-            joint_left = (DOF + k - excused) / 2 * math.log(1 + distance_left / DOF)
-            left = 1.5 * joint_left + (DOF + 1) / 2 * alone_left - 1.5 * labels
-            left += habits.stuck(state, layout, values, x)
+            rest = work[w.EXCUSED :]
+            student.factorise(members, 1, size, d, group, rest, floor, spare)
+            left = math.log(1 + student.measure(d, group, rest, spare) / DOF)
+            left = 1.5 * ((DOF + k - excused) / 2 * left - labels)
+            left += (DOF + 1) / 2 * student.alone(d, spare) + fields.stuck(d, rest, work)
             if excused == k and not labels:
                 alert = False
             elif left + _PER_FIELD * excused < plain + (joint - labels) / 2 - 2:
-                left = (left + state[at.OFFSET] - _PER_FIELD * (k - excused)) / spread
-                left = climb(climb(left, ladders, rungs, everyone), state, at.LADDER, everyone)
-                alert = calibration.p_value(left - everyone[2], tail, shares) <= rate
-            own.prepare(state, layout, fleet, row, shift, values, x, floor)
-        out.incidents[i] = alert
+                left = (left + state[at.OFFSET] - _PER_FIELD * (k - excused)) * per_field
+                left = climb(climb(left, ladder, everyone), keys, everyone) - everyone[2]
+                alert = calibration.p_value(left, bin_of(left), tail, shares) <= rate
+        put(out.incidents, i, alert)
         if mode == SCORE:
             continue
-        totals[0] += 1
+        feed[0] += 1
         if time == time:
-            habits.note_time(totals, 2, time, 2**18)
-        if not known:
+            habits.note_time(feed[2:], time, 2**18)
+        if slot == len(states) - 1:
             continue
-        habits.note_arrival(state, totals[0])
+        habits.note_arrival(state, feed[0])
         if alert:
+            fields.put_back(state, d, work)
+            before = cells(out.before, alerts * layout.size)
             for cell in range(layout.size):
-                out.before[alerts, cell] = state[cell]
-            out.before[alerts, at.TIME] = moment
+                put(before, cell, state[cell])
+            before[at.TIME] = moment
             alerts += 1
-            out.incidents[i] = incidents.identify(state, totals)
+            put(out.incidents, i, incidents.identify(state, feed))
         if time == time:
             state[at.TIME] = moment
-            habits.note_time(state, at.CLOCK, time, 2**12)
-        wild = distance > _WILD and not young
-        if mode == WATCH or not (records.tame[i] or (layout.keyed and not wild)):
+            habits.note_time(state[at.CLOCK :], time, 2**12)
+        wild = (distance > _WILD) & (not young)
+        if mode == WATCH or not (cells(records.tame, i)[0] or (layout.keyed and not wild)):
             continue
 
-        # Learning.
-        strange = p < _STRANGE and not young and everyone[0] >= HISTORY
+        # The calibration learns.
+        strange = (p < _STRANGE) & grown
         hot = incidents.note_heat(state, strange)
         if raw == raw and not (hot and p < _UNHEARD_OF):
-            note_rungs(ladders, rungs, counts, group * BINS, BINS, level, everyone)
+            rung = bin_of(level)
+            if count(ladder, counts[pattern * BINS :], BINS, rung):
+                fit_rungs(ladder, counts[pattern * BINS :], BINS, everyone)
             if not young:
-                note_rungs(everyone, 0, counts, 0, BINS, level, first)
-                if layout.keyed:
-                    note_rungs(state, at.LADDER, small, layout.bins, at.KEY_BINS, common, everyone)
+                if count(everyone, counts, BINS, rung):
+                    fit_rungs(everyone, counts, BINS, cells(FIRST_LADDER, 0))
+                bins = small[layout.bins :]
+                if layout.keyed and count(
+                    keys, bins, at.KEY_BINS, bin_of(common) // (BINS // at.KEY_BINS)
+                ):
+                    fit_rungs(keys, bins, at.KEY_BINS, everyone)
                 if not strange:
-                    offset = (sharp - joint + labels) / 2
-                    state[at.OFFSET] += (offset - state[at.OFFSET]) / min(state[at.LEARNED] + 1, 64)
-            if not young or tail[0] < 256:
-                calibration.note_tail(tail, tail_counts, shares, final)
+                    offset = (sharp - joint + labels) / 2 - state[at.OFFSET]
+                    state[at.OFFSET] += offset * (1 / smaller(state[at.LEARNED] + 1, 64))
+            if (not young or tail[0] < 256) and count(tail, tail_counts, BINS, place):
+                calibration.fit_tail(tail, tail_counts, shares)
         if wild and strange and not hot:
             continue
+
+        # The members learn.
         memory = MEMORY
         if policy.memory and state[at.CLOCK]:
-            memory = max(policy.memory / state[at.CLOCK], 16.0)
-        own.note(state, small, layout, fleet, row, values, x, memory)
+            memory = larger(policy.memory / state[at.CLOCK], 16.0)
+        state[at.LEARNED] += 1
+        habits.note_categories(small[layout.categories :], sizes, labelled, row[d:], 2 * memory)
+        fields.note(state, d, work, layout.keyed)
         if layout.timed and (distance < _WILD or hot):
-            seasons.learn(state, small, layout, moment, values)
+            seasons.learn(state, small, layout, moment, work[w.VALUES :])
         every = _THINNING if newest > _MATURE and memory >= MEMORY else 1
         chosen = every == 1 or random_slot(int(state[at.LEARNED]), _THINNING) == 0
         # A long run of mildly strange records is a trend, which must not be left behind.
-        refused = (p < _UNHEARD_OF if hot else strange) and state[at.LEARNED] > 256
-        if (chosen and not refused) or newest <= at.RING_SIZE:
-            pace, factored = every * math.log(2) / memory, False
-            student.learn(state, layout, at.LONG, x, weights[at.LONG], (pace, pace), work)
-        if layout.active > 1:
-            own.learn_quickly(state, layout, x, densities, weights, earned, work)
+        refused = (p < _UNHEARD_OF if hot else strange) & (state[at.LEARNED] > 256)
+        first = int((not chosen or refused) and newest > at.RING_SIZE)
+        factored &= first == 1
+        for m in range(first, active):
+            member, slow = members[m * size :], every * math.log(2) / memory
+            pace = slow if m == at.LONG else own.LEVEL_PACE if m == at.MEDIUM else 1.0
+            spread_pace = slow if m == at.LONG else own.SPREAD_PACE
+            if student.learn(member, d, group, x, k, pace, spread_pace, parts[m * length :]):
+                origins.reseat(member, d, state, work, False)
+        if active > 1:
+            own.reweigh(state, active, densities, earned)
         if state[at.RUN] >= incidents.SUSPECTED:
-            incidents.follow(state, layout, fleet, x, floor, k, memory, work)
-            factored = False
+            member, factored = members[at.CANDIDATE * size :], False
+            if state[at.RUN] == incidents.SUSPECTED:
+                origins.restart(member, size, d, group, centre, scale, work)
+                origins.reseat(member, d, state, work, True)
+            student.factorise(member, 1, size, d, group, x, floor, spare)
+            spare[w.DISTANCE] = student.measure(d, group, x, spare)
+            if student.learn(member, d, group, x, k, 0.0, 0.0, spare):
+                origins.reseat(member, d, state, work, False)
+            incidents.settle(state, members, size, d, memory, work)
+    if fetched >= 0:
+        fields.put_back(state, d, work)
     return alerts
 
 
 @inlined
-def _excuse(state: Floats, layout: Layout, policy: Policy, x: Floats) -> int:
+def _excuse(d: int, directions: Floats, least_changes: Floats, work: Floats) -> int:
     """Blank the fields whose moves the rules do not care about, and return how many they are."""
     excused = 0
-    for j in range(layout.d):
-        change = x[j] - state[layout.members + 1 + layout.d + j]
-        if change * policy.directions[j] < 0 or abs(change) < policy.least_changes[j]:
-            x[j], excused = np.nan, excused + 1
+    for j in range(0, d, DOUBLE_LANES):
+        x, inside = load(work, w.X + j), between(0, d - j)
+        change = x - load(work, w.MEMBERS + w.MEAN + j)
+        left = where(change * load_where(directions, j, inside, 0.0) < 0.0, np.nan, x)
+        left = where(absolute(change) < load_where(least_changes, j, inside, 0.0), np.nan, left)
+        store(work, w.EXCUSED + j, left)
+        excused += how_many((x == x) ^ (left == left))
     return excused

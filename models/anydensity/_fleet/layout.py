@@ -18,6 +18,7 @@ HEAD = CLOCK + CLOCK_SIZE
 # Records learned; the state of an incident; the own members' weight, and their shares of it.
 LEARNED, HEAT, RUN, OFFSET, OWN, SHARES = range(HEAD, HEAD + 6)
 LADDER, LADDER_SIZE = SHARES + 3, 6
+FIELDS = LADDER + LADDER_SIZE
 
 # The members. The candidate learns during an incident, and replaces the long one if it lasts.
 LONG, MEDIUM, WALK, CANDIDATE = range(4)
@@ -27,6 +28,7 @@ COUNT, LAST, STEP, TIES, STUCK, LONGEST_STUCK, RING = range(7)
 RING_SIZE = 12
 FIELD_SIZE = RING + RING_SIZE
 
+WIDEST = 48  # fields in a block of the scatter matrix
 KEY_BINS = 64
 DAILY_KNOTS, WEEKLY_KNOTS = 24, 84
 KNOTS = DAILY_KNOTS + WEEKLY_KNOTS
@@ -38,8 +40,7 @@ class Layout(NamedTuple):
     active: int  # members that score
     keyed: bool
     timed: bool
-    fields: int  # the offsets in `state`
-    members: int
+    members: int  # the offsets in `state`
     member_size: int
     slopes: int
     bins: int  # the offsets in `small`
@@ -50,16 +51,15 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, space: Space, keyed: bool, timed: bool) -> "Layout":
         d = space.numeric
-        blocks = max(1, -(-d // (16 if keyed else 48)))
+        blocks = max(1, -(-d // (16 if keyed else WIDEST)))
         group = max(1, -(-d // blocks))
         member_size = 1 + 3 * d + blocks * group * (group + 1) // 2
-        fields = LADDER + LADDER_SIZE
-        members = fields + d * FIELD_SIZE
+        members = FIELDS + d * FIELD_SIZE
         slopes = members + 4 * member_size + DOUBLE_LANES  # room for a vector to overhang
         bins = 2 * (slopes + timed * 4 * d)
         knots = bins + KEY_BINS
         categories = knots + timed * KNOTS * (d + 1)
         size = -(-(categories + int(np.sum(space.sizes + 1))) // 2)
         active = 3 if keyed else 2 if timed else 1
-        offsets = fields, members, member_size, slopes, bins, knots, categories
+        offsets = members, member_size, slopes, bins, knots, categories
         return cls(d, group, active, keyed, timed, *offsets, size)

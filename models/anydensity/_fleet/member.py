@@ -9,7 +9,7 @@ from scipy.special import stdtr
 
 from anydensity._arrays import Bools, Floats
 from anydensity._density import Density
-from anydensity._fleet import habits, own, seasons
+from anydensity._fleet import fields, habits, seasons
 from anydensity._fleet import layout as at
 from anydensity._fleet.layout import Layout
 from anydensity._fleet.own import Fleet
@@ -61,7 +61,7 @@ class Student:
             return np.asarray(stdtr(dof, (z - centre[0]) / np.sqrt(max(scatter[0, 0], RIDGE))))
 
     def _whiten(self, rows: Floats, seen: Bools) -> tuple[Floats, Floats]:
-        values = rows[:, : len(seen)][:, seen].clip(-own.LARGEST, own.LARGEST)
+        values = rows[:, : len(seen)][:, seen].clip(-fields.LARGEST, fields.LARGEST)
         z = ((values - self.mean[seen]) / self.unit[seen]).clip(-FARTHEST, FARTHEST)
         root = _root(self.scatter[np.ix_(seen, seen)])
         return root, np.linalg.solve(root, z.T)
@@ -79,10 +79,9 @@ class Student:
 def unpack(state: Floats, layout: Layout, fleet: Fleet, moment: float) -> list[Member]:
     """The members that score, at a moment of the week."""
     d, small = layout.d, state.view(np.float32)
-    shift, values, x, floor = np.zeros((4, d))
+    shift, floor = np.zeros(d), fields.floors(state, fleet.resolution, fleet.shared)
     if layout.timed:
-        seasons.expect(state, small, layout, moment, shift)
-    own.prepare(state, layout, fleet, np.zeros(d), shift, values, x, floor)
+        seasons.expect(state, small, layout, np.float64(moment), shift)
     starts = layout.categories + np.cumsum(fleet.sizes + 1) - fleet.sizes - 1
     tables = tuple(
         habits.category_shares(small[start : start + size + 1])

@@ -6,8 +6,10 @@ predicted the field: its slope is that of a regression on forward values, betwee
 
 import math
 
-from anydensity._arrays import Floats, Singles, bare, inlined
+from anydensity._arrays import Floats, Singles, inlined
+from anydensity._fleet.lanes import larger, smaller
 from anydensity._fleet.layout import CLOCK, DAILY_KNOTS, LEARNED, WEEKLY_KNOTS, Layout
+from anydensity._members.calls import subroutine
 from anydensity._times import DAY, WEEK
 
 _CYCLES = 8  # that a profile remembers
@@ -17,10 +19,11 @@ _LARGEST = 1e37  # in float32
 @inlined
 def _between(layout: Layout, weekly: int, moment: float) -> tuple[int, int, float]:
     """The places of the knots on both sides of a moment of the week, and the second's share."""
-    count, period = (WEEKLY_KNOTS, WEEK) if weekly else (DAILY_KNOTS, DAY)
-    place = moment % period / period * count
+    place = moment / (WEEK / WEEKLY_KNOTS if weekly else DAY / DAILY_KNOTS)
+    whole, count = int(place), WEEKLY_KNOTS if weekly else DAILY_KNOTS
+    left = whole % WEEKLY_KNOTS if weekly else whole % DAILY_KNOTS
     first, size = layout.knots + weekly * DAILY_KNOTS * (layout.d + 1), layout.d + 1
-    return first + int(place) % count * size, first + (int(place) + 1) % count * size, place % 1
+    return first + left * size, first + (left + 1 < count) * (left + 1) * size, place - whole
 
 
 @inlined
@@ -28,7 +31,7 @@ def _days(state: Floats) -> float:
     return float(state[LEARNED] * state[CLOCK] / DAY)
 
 
-@bare
+@subroutine
 def expect(state: Floats, small: Singles, layout: Layout, moment: float, shift: Floats) -> None:
     """Fill `shift` with how far each field usually is from its mean at this moment of the week."""
     for j in range(layout.d):
@@ -42,7 +45,7 @@ def expect(state: Floats, small: Singles, layout: Layout, moment: float, shift: 
                 shift[j] += usual * min(state[at] / state[at + 1], 1.0)
 
 
-@bare
+@subroutine
 def learn(state: Floats, small: Singles, layout: Layout, moment: float, x: Floats) -> None:
     """The week is learned once the day is known, and each counts after its first whole cycle."""
     d, days, interval = layout.d, _days(state), state[CLOCK]
@@ -53,13 +56,15 @@ def learn(state: Floats, small: Singles, layout: Layout, moment: float, x: Float
     for weekly in range(2 if days >= 2 else 1):
         left, right, share = _between(layout, weekly, moment)
         cycles = (days - 2) / 7 if weekly else days
-        most = max(_CYCLES * (WEEK / WEEKLY_KNOTS if weekly else DAY / DAILY_KNOTS) / interval, 4.0)
+        most = larger(
+            _CYCLES * (WEEK / WEEKLY_KNOTS if weekly else DAY / DAILY_KNOTS) / interval, 4.0
+        )
         small[left] += 1 - share
         small[right] += share
         # Later cycles weigh more, since the first was measured from an unsettled mean.
-        left_step = (1 - share) / min(max(small[left] / 1.5, 1.0), most)
-        right_step = share / min(max(small[right] / 1.5, 1.0), most)
-        pace = min(interval / (DAY * (7 if weekly else 2)), 0.1)
+        left_step = (1 - share) / smaller(larger(small[left] / 1.5, 1.0), most)
+        right_step = share / smaller(larger(small[right] / 1.5, 1.0), most)
+        pace = smaller(interval / (DAY * (7 if weekly else 2)), 0.1)
         for j in range(d):
             if x[j] != x[j]:
                 continue
@@ -70,7 +75,7 @@ def learn(state: Floats, small: Singles, layout: Layout, moment: float, x: Float
             usual = (1 - share) * small[left + 1 + j] + share * small[right + 1 + j]
             swing = state[scale + j] + math.sqrt(state[layout.slopes + 4 * j + 1])
             reach = swing * (1000 if days < 2 else 3)
-            error = min(max(away - usual, -reach), reach)
+            error = smaller(larger(away - usual, -reach), reach)
             small[left + 1 + j] = _bounded(small[left + 1 + j] + left_step * error)
             small[right + 1 + j] = _bounded(small[right + 1 + j] + right_step * error)
             if cycles >= 1:
@@ -80,4 +85,4 @@ def learn(state: Floats, small: Singles, layout: Layout, moment: float, x: Float
 
 @inlined
 def _bounded(value: float) -> float:
-    return min(max(value, -_LARGEST), _LARGEST)
+    return float(smaller(larger(value, -_LARGEST), _LARGEST))

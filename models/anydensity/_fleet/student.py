@@ -4,39 +4,38 @@ A member holds the records that it has learned; each field's count, mean and sca
 of the scaled fields, as the upper triangle of each block, row after row. A field's scale is a
 clipped standard deviation. The scatter is learned by online EM, which fills in missing fields.
 
-Loops take 8 fields at a time. A vector that overhangs its row is stored back unchanged there.
+`factorise` copies a member to its part of the scratch array, where `measure` and `learn` read it.
+Loops take 8 fields at a time.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-
-from anydensity._arrays import Floats, bare, inlined
-from anydensity._fleet.layout import COUNT, FIELD_SIZE, RING, RING_SIZE, Layout
-from anydensity._simd import DOUBLE_LANES, fma, load, store
+from anydensity._arrays import Floats, inlined
+from anydensity._fleet import work as w
+from anydensity._fleet.lanes import (
+    between,
+    bits,
+    exponent,
+    larger,
+    mantissa,
+    product,
+    root,
+    smaller,
+    store_where,
+    where,
+)
+from anydensity._fleet.layout import RING_SIZE
+from anydensity._members.calls import subroutine
+from anydensity._simd import DOUBLE_LANES as LANES
+from anydensity._simd import fma, lane, load, lowest_bit, splat_double, store, total
 
 DOF = 4.0
 RIDGE = 1e-10
 FARTHEST = 1e60  # scales; a square of this cannot overflow
 _CLIP = 25.0
 _SETTLED = 64  # values after which a field's scale is only a unit for the scatter
-# The rows of `Work.fields`: each field's unit, its scaled value, what the fields before it leave
-# of that, and minus one over its pivot; then, for one block, what `learn` multiplies by.
-_UNIT, _Z, _REST, _PIVOT, _PUSH, _RESCALE, _ONES = range(7)
-
-
-class Work(NamedTuple):
-    """What `measure` leaves for `learn`, for each member. Rows are padded for vectors."""
-
-    fields: Floats  # [members, 7, ·]
-    scatter: Floats  # [members, d, ·] the rows of each block, as elimination left them
-
-
-def new_work(layout: Layout) -> Work:
-    fields = np.zeros((4, 7, layout.d + 2 * DOUBLE_LANES))
-    fields[:, _ONES, : layout.group] = 1
-    return Work(fields, np.zeros((4, layout.d, layout.group + DOUBLE_LANES)))
+_LOG_2 = math.log(2)
 
 
 @inlined
@@ -46,181 +45,169 @@ def shrinkage(learned: float, group: int) -> float:
 
 
 @inlined
-def _cell(a: int, b: int, group: int) -> int:
+def cell(a: int, b: int, group: int) -> int:
     """The place of row `a`, column `b` ≥ `a`, in an upper triangle."""
-    return a * group - a * (a + 1) // 2 + b
+    return a * group - (a * (a + 1) >> 1) + b
 
 
-@bare
+@inlined
+def _gaps(x: Floats, size: int) -> int:
+    """A bit for each missing field of a block."""
+    gaps = 0
+    for q in range(0, size, LANES):
+        values = load(x, q)
+        gaps |= bits((values != values) & between(0, size - q)) << q
+    return gaps
+
+
+@inlined
+def _eliminate(vector: Any, factors: Floats, amounts: Floats, stride: int, count: int) -> Any:
+    """Add `count` rows of `factors` to a vector, in `amounts` that lie `stride` apart."""
+    for o in range(count):
+        vector = fma(load(factors, o * w.STRIDE), amounts[o * stride], vector)
+    return vector
+
+
+@subroutine
 def factorise(
-    state: Floats, layout: Layout, member: int, x: Floats, floor: Floats, work: Work, m: int
-) -> float:
-    """Eliminate the observed fields from the scatter, into row `m` of `work`. Returns ½ log det.
+    members: Floats, count: int, size: int, d: int, group: int, x: Floats, floor: Floats,
+    parts: Floats,
+) -> None:  # fmt: skip
+    """Eliminate the observed fields from the scatters of `count` members of this `size`.
 
-    What is left between two missing fields is their scatter given the observed ones.
+    Each pivot waits for the one before, so the members take turns.
     """
-    d, group, at = layout.d, layout.group, layout.members + member * layout.member_size
-    fields, scatter, width = work.fields[m], work.scatter[m], work.scatter.shape[2]
-    keep, block = 1 - shrinkage(state[at], group), at + 1 + 3 * d
-    log_det, det = 0.0, 1.0
-    for first in range(0, d, group):
-        size, gaps = min(group, d - first), False
-        for p in range(size):
-            j, start = np.uint64(first + p), block + _cell(p, 0, group)
-            unit = fields[_UNIT, j] = max(state[np.uint64(at + 1 + 2 * d) + j], floor[j])
-            for q in range(p - p % DOUBLE_LANES, size, DOUBLE_LANES):
-                store(scatter, (first + p) * width + q, load(state, start + q) * keep)
-            ridge = (floor[j] / unit) ** 2 + RIDGE
-            scatter[j, np.uint64(p)] = state[np.uint64(start + p)] + ridge
-            gaps |= x[j] != x[j]
-        for p in range(size if gaps else 0):  # rows must then be whole
-            for q in range(p):
-                scatter[first + p, q] = scatter[first + q, p]
-        for p in range(size):
-            j = np.uint64(first + p)
-            if x[j] != x[j]:
-                continue
-            pivot = max(scatter[j, np.uint64(p)], RIDGE)
-            inverse = fields[_PIVOT, j] = -1 / pivot
-            det *= fields[_UNIT, j] * math.sqrt(pivot)
-            if not 1e-100 < det < 1e100:
-                log_det, det = log_det + math.log(det), 1.0
-            for q in range(0 if gaps else p + 1, size):
-                if q > p or x[first + q] != x[first + q]:
-                    factor, row = scatter[j, np.uint64(q)] * inverse, (first + q) * width
-                    for r in range(0 if gaps else q - q % DOUBLE_LANES, size, DOUBLE_LANES):
-                        pivots = load(scatter, (first + p) * width + r)
-                        store(scatter, row + r, fma(pivots, factor, load(scatter, row + r)))
-        block += group * (group + 1) // 2
-    return log_det + math.log(det)
+    length = w.SCATTER + d * w.STRIDE
+    for m in range(count):
+        member, part = members[m * size :], parts[m * length :]
+        part[w.KEEP] = 1 - shrinkage(member[0], group)
+        for j in range(0, d, LANES):
+            unit = larger(load(member, 1 + 2 * d + j), load(floor, j))
+            scaling = 1.0 / unit
+            ratio = load(floor, j) * scaling
+            store(part, w.COUNT + j, load(member, 1 + j))
+            store(part, w.MEAN + j, load(member, 1 + d + j))
+            store(part, w.UNIT + j, unit)
+            store(part, w.SCALING + j, scaling)
+            store(part, w.ADDED + j, fma(ratio, ratio, RIDGE))
+    block, first = members[1 + 3 * d :], 0
+    while first < d:
+        n = smaller(group, d - first)
+        gaps = _gaps(x[first:], n)
+        for p in range(n):
+            start, sign = 0 if gaps else p & -LANES, (gaps >> p & 1) - 1.0
+            for m in range(count):
+                scatter, part = block[m * size :], parts[m * length :]
+                rows = part[w.SCATTER + first * w.STRIDE :]
+                row = rows[p * w.STRIDE :]
+                for q in range(start, n, LANES):
+                    raw, earlier = load(scatter, cell(p, q, group)), gaps & ((1 << p) - 1)
+                    store(row, w.RAW + q, raw)
+                    while earlier:
+                        o, earlier = lowest_bit(earlier), earlier & (earlier - 1)
+                        raw = where(between(o - q, o - q + 1), scatter[cell(o, p, group)], raw)
+                    diagonal = raw + part[w.ADDED + first + p]
+                    left = where(between(p - q, p - q + 1), diagonal, raw * part[w.KEEP])
+                    left = _eliminate(left, rows[w.FACTOR + q :], rows[w.LEFT + p :], w.STRIDE, p)
+                    store(row, w.LEFT + q, left)
+                inverse = part[w.PIVOT + first + p] = sign / larger(row[w.LEFT + p], RIDGE)
+                for q in range(start, n, LANES):
+                    values, factor = load(x, first + q), load(row, w.LEFT + q) * inverse
+                    done = (values == values) & between(0, p + 1 - q)
+                    store(row, w.FACTOR + q, where(between(0, n - q) ^ done, factor, 0.0))
+        block, first = block[cell(group, group, group) :], first + group
+    for m in range(count):
+        part, fractions, powers = parts[m * length :], splat_double(1), splat_double(0)
+        for j in range(0, d, LANES):
+            values, inverses = load(x, j), 0.0 - load(part, w.PIVOT + j)
+            store(part, w.PIVOT + j, inverses)
+            height = where(values == values, load(part, w.SCALING + j) * root(inverses), 1.0)
+            fractions, powers = fractions * mantissa(height), powers + exponent(height)
+        part[w.VOLUME] = -math.log(product(fractions)) - _LOG_2 * total(powers)
 
 
-@bare
-def measure(
-    state: Floats, layout: Layout, member: int, x: Floats, work: Work, m: int
-) -> tuple[float, float]:
-    """Over the observed fields, once factorised: Mahalanobis², and Σ log(1 + z² / ν)."""
-    d, group = layout.d, layout.group
-    mean = np.uint64(layout.members + member * layout.member_size + 1 + d)
-    fields, scatter, width = work.fields[m], work.scatter[m], work.scatter.shape[2]
-    distance, log_alone, alone, rest = 0.0, 0.0, 1.0, _REST * fields.shape[1]
-    for first in range(0, d, group):
-        size = min(group, d - first)
-        for p in range(size):
-            j, value = np.uint64(first + p), 0.0
-            if x[j] == x[j]:
-                value = min(max((x[j] - state[mean + j]) / fields[_UNIT, j], -FARTHEST), FARTHEST)
-            fields[_Z, j] = fields[_REST, j] = value
-            alone *= 1 + value * value / DOF
-            if alone > 1e150:
-                log_alone, alone = log_alone + math.log(alone), 1.0
-        for p in range(size):
-            j = np.uint64(first + p)
-            if x[j] == x[j]:
-                left = fields[_REST, j]
-                factor = left * fields[_PIVOT, j]
-                distance -= left * factor
-                for r in range(0, size, DOUBLE_LANES):
-                    pivots, cell = load(scatter, (first + p) * width + r), rest + first + r
-                    store(fields, cell, fma(pivots, factor, load(fields, cell)))
-        for p in range(size):
-            j = np.uint64(first + p)
-            if x[j] != x[j]:
-                fields[_Z, j] = -fields[_REST, j]  # its expected value
-    return distance, log_alone + math.log(alone)
+@subroutine
+def measure(d: int, group: int, x: Floats, part: Floats) -> float:
+    """Mahalanobis², over the observed fields."""
+    for j in range(0, d, LANES):
+        values = load(x, j)
+        z = (values - load(part, w.MEAN + j)) * load(part, w.SCALING + j)
+        store(part, w.Z + j, where(values == values, smaller(larger(z, -FARTHEST), FARTHEST), 0.0))
+    squares, first = splat_double(0), 0
+    while first < d:
+        n, rows = smaller(group, d - first), part[w.SCATTER + w.FACTOR + first * w.STRIDE :]
+        for q in range(0, n, LANES):
+            rest = _eliminate(load(part, w.Z + first + q), rows[q:], part[w.REST + first :], 1, q)
+            for p in range(LANES - 1):
+                if q + p + 1 < n:
+                    rest = fma(load(rows, (q + p) * w.STRIDE + q), lane(rest, p), rest)
+            store(part, w.REST + first + q, rest)
+            weighted = rest * load(part, w.PIVOT + first + q)
+            squares = where(between(0, n - q), fma(weighted, rest, squares), squares)
+        first += group
+    return float(total(squares))
 
 
-@bare
+@inlined
+def alone(d: int, part: Floats) -> float:
+    """Σ log(1 + z² / ν) over the fields just measured."""
+    fractions, powers = splat_double(1), splat_double(0)
+    for j in range(0, d, LANES):
+        z = load(part, w.Z + j)
+        term = fma(z * (1 / DOF), z, 1.0)
+        fractions, powers = fractions * mantissa(term), powers + exponent(term)
+    return float(math.log(product(fractions)) + _LOG_2 * total(powers))
+
+
+@subroutine
 def learn(
-    state: Floats,
-    layout: Layout,
-    m: int,
-    x: Floats,
-    weight: float,
-    paces: tuple[float, float],
-    work: Work,
-) -> None:
-    """Learn the record just measured. `paces` are the least steps of the mean and of the spread."""
-    d, group, at = layout.d, layout.group, layout.members + m * layout.member_size
-    fields, scatter, length = work.fields[m], work.scatter[m], work.fields.shape[2]
-    state[at] += 1
-    step, block = max(1 / (state[at] + 2), paces[1]), at + 1 + 3 * d
-    counts, means, scales = np.uint64(at + 1), np.uint64(at + 1 + d), np.uint64(at + 1 + 2 * d)
-    for first in range(0, d, group):
-        size, gaps = min(group, d - first), False
-        for p in range(size):
-            j, rescale = np.uint64(first + p), 1.0
-            if x[j] == x[j]:
-                count = state[counts + j] = state[counts + j] + 1
-                pull = min(max(1 / count, paces[0]) * weight, 1.0)
-                moved = state[means + j] + pull * fields[_Z, j] * fields[_UNIT, j]
-                state[means + j] = moved if paces[0] < 1 else x[j]
-                excess = min(fields[_Z, j] * fields[_Z, j], _CLIP) - 1
-                growth = math.sqrt(1 + max(1 / count, paces[1]) * excess)
-                state[scales + j] = fields[_UNIT, j] * growth
-                rescale = 1 / growth if count > _SETTLED else 1.0
-                if count <= RING_SIZE and (count <= 4 or count % 4 == 0):
-                    _from_ring(state, layout, at, first + p)
-            else:
-                gaps = True
-            fields[_RESCALE, np.uint64(p)] = rescale
-            fields[_PUSH, np.uint64(p)] = fields[_Z, j] * rescale
-        store(fields, _RESCALE * length + size, 0.0)
-        store(fields, _PUSH * length + size, 0.0)
-        for p in range(size):
-            kept = (1 - step) * fields[_RESCALE, np.uint64(p)]
-            pushed = step * weight * fields[_PUSH, np.uint64(p)]
-            for q in range(p, size, DOUBLE_LANES):
-                cell, outside = (
-                    block + _cell(p, q, group),
-                    1.0 - load(fields, _ONES * length + q + group - size),
-                )
-                factors = fma(load(fields, _RESCALE * length + q), kept, outside)
-                added = load(fields, _PUSH * length + q) * pushed
-                store(state, cell, fma(load(state, cell), factors, added))
-        for p in range(size if gaps else 0):
-            for q in range(p, size):
-                if x[first + p] != x[first + p] and x[first + q] != x[first + q]:
-                    cell, unsure = block + _cell(p, q, group), scatter[first + p, q]
-                    state[cell] += step * (
-                        min(unsure, state[cell] / (1 - step)) if p == q else unsure
-                    )
-        block += group * (group + 1) // 2
+    member: Floats, d: int, group: int, x: Floats, k: int, level_pace: float, spread_pace: float,
+    part: Floats,
+) -> bool:  # fmt: skip
+    """Learn the `k` fields just measured. The paces are the least steps of the mean and spread.
 
-
-@bare
-def restart(state: Floats, layout: Layout, m: int, centre: Floats, scale: Floats) -> None:
-    """Start member `m` on the key's latest values, or on the fleet's where it has none."""
-    d, group, at = layout.d, layout.group, layout.members + m * layout.member_size
-    for cell in range(at, at + layout.member_size):
-        state[cell] = 0.0
-    for j in range(d):
-        state[at + 1 + j] = min(state[layout.fields + j * FIELD_SIZE + COUNT], RING_SIZE)
-        state[at + 1 + d + j], state[at + 1 + 2 * d + j] = centre[j], scale[j]
-        if state[at + 1 + j]:
-            _from_ring(state, layout, at, j)
-        block = at + 1 + 3 * d + j // group * (group * (group + 1) // 2)
-        state[block + _cell(j % group, j % group, group)] = 1.0
-
-
-@bare
-def _from_ring(state: Floats, layout: Layout, at: int, j: int) -> None:
-    """Take a field's mean and scale from order statistics, which a wild first value cannot move."""
-    field = layout.fields + j * FIELD_SIZE
-    n = min(int(state[field + COUNT]), RING_SIZE)
-    values = state[field + RING : field + RING + n]
-    middle = state[at + 1 + layout.d + j] = _ranked(values, n // 2, np.nan)
-    spread = _ranked(values, n - 1 - n // 4, middle) if n > 1 else abs(middle) / 4
-    state[at + 1 + 2 * layout.d + j] = spread
-
-
-@bare
-def _ranked(values: Floats, rank: int, centre: float) -> float:
-    """The value of this rank, from 0; or the distance from `centre`, unless that is NaN."""
-    found = np.inf
-    for value in values:
-        mine, below = abs(value - centre) if centre == centre else value, 0
-        for other in values:
-            below += (abs(other - centre) if centre == centre else other) <= mine
-        found = min(found, mine) if below > rank else found
-    return found
+    Returns whether a field has had so few values that `origins.reseat` is due.
+    """
+    weight, young = (DOF + k) / (DOF + part[w.DISTANCE]), 0
+    member[0] += 1
+    step = larger(1 / (member[0] + 2), spread_pace)
+    for j in range(0, d, LANES):
+        values, z, unit = load(x, j), load(part, w.Z + j), load(part, w.UNIT + j)
+        seen, count = values == values, load(part, w.COUNT + j) + 1.0
+        share = 1.0 / count
+        pull = smaller(larger(share, level_pace) * weight, 1.0)
+        moved = fma(pull * z, unit, load(part, w.MEAN + j))
+        growth = root(fma(larger(share, spread_pace), smaller(z * z, _CLIP) - 1.0, 1.0))
+        store_where(member, 1 + j, seen, count)
+        store_where(member, 1 + d + j, seen, moved if level_pace < 1 else values)
+        store_where(member, 1 + 2 * d + j, seen, unit * growth)
+        rescale = where(seen & (count > _SETTLED), 1.0 / growth, 1.0)
+        store(part, w.RESCALE + j, rescale)
+        store(part, w.PUSH + j, z * rescale)
+        young |= bits(seen & (count <= RING_SIZE))
+    block, first = member[1 + 3 * d :], 0
+    while first < d:
+        n, mine = smaller(group, d - first), part[first:]
+        gaps, rows = _gaps(x[first:], n), part[w.SCATTER + first * w.STRIDE :]
+        for q in range(0, n if gaps else 0, LANES):  # a missing field takes its expected value
+            values = load(x, first + q)
+            rest = _eliminate(splat_double(0), rows[w.FACTOR + q :], mine[w.REST :], 1, n)
+            store_where(mine, w.PUSH + q, (values != values) & between(0, n - q), 0.0 - rest)
+        for p in range(n):
+            kept, pushed = (1 - step) * mine[w.RESCALE + p], step * weight * mine[w.PUSH + p]
+            row = rows[p * w.STRIDE :]
+            for q in range(p & -LANES, n, LANES):
+                added = load(mine, w.PUSH + q) * pushed
+                new = fma(load(row, w.RAW + q), load(mine, w.RESCALE + q) * kept, added)
+                if gaps >> p & 1:  # and two of them add their scatter given the observed ones
+                    values, later = load(x, first + q), row[w.STRIDE :]
+                    unsure = _eliminate(
+                        load(row, w.LEFT + q), later[w.FACTOR + q :], later[w.LEFT + p :],
+                        w.STRIDE, n - p - 1,
+                    )  # fmt: skip
+                    bounded = smaller(unsure, new / (1 - step))
+                    unsure = where(between(p - q, p - q + 1), bounded, unsure)
+                    new = where(values != values, fma(unsure, step, new), new)
+                store_where(block, cell(p, q, group), between(p - q, n - q), new)
+        block, first = block[cell(group, group, group) :], first + group
+    return young != 0
