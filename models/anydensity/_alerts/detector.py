@@ -16,6 +16,8 @@ from anydensity._context import Context
 from anydensity._density import Density
 from anydensity._fleet import layout as at
 from anydensity._fleet import member
+from anydensity._fleet.deferred import Copy, Deferred
+from anydensity._fleet.desk import room
 from anydensity._fleet.keys import Keys
 from anydensity._fleet.layout import Layout
 from anydensity._fleet.own import Fleet
@@ -24,13 +26,12 @@ from anydensity._members.broad import Broad
 from anydensity._options import Options
 from anydensity._pool import Pool
 from anydensity._schema import Schema
-from anydensity._state import clone, require_shapes, stored
+from anydensity._state import require_shapes, stored
 from anydensity._survey import Gate
 from anydensity._times import week_seconds
 
 _SWEEP = 2**16  # records between sweeps of the patterns
 _NO_CLOCK_RATE = 0.001  # until a rate by the day can be turned into one by the record
-_CACHED = 2**17  # numbers
 _FIRST_ALERTS = 16  # that there is room for
 _NO_STATES = np.empty((0, 0))
 
@@ -77,7 +78,8 @@ class Detector:
     swept: float = 0.0
     broad: Broad | None = None  # the pool's, and its gate, as they were at the last review
     gate: Gate | None = None
-    settled: Member | None = None  # a copy of the pool's best member, to explain alerts by
+    # A copy of the pool's best member, to explain alerts by.
+    settled: Deferred[Member | None] = Deferred(type(None))  # noqa: RUF009
     settled_at: float = 0.0
 
     def __post_init__(self) -> None:
@@ -104,13 +106,15 @@ class Detector:
         records = Records(np.ascontiguousarray(rows), fleets, patterns, it.times, moments, tame)
         most, start, alerts = options.max_keys if mode == LEARN else 0, 0, 0
         while start < n:
-            # So few keys at a time that their states stay in the processor's cache.
-            names = it.keys[start : start + max(_CACHED // layout.size, 16)] if it.keys else [""]
-            distinct, states, slots = self.keys.gather(names, layout.size, most)
+            names = it.keys[start : start + room(layout.size)] if it.keys else [""]
+            if mode == SCORE:
+                states, slots = self.keys.copies(names, layout.size)
+            else:
+                states, slots = self.keys.seat(names, layout.size, most)
             if not it.keys:
                 slots = np.zeros(n, np.int64)
             elif mode == LEARN:
-                self.keys.overflow += int((slots == len(distinct)).sum())
+                self.keys.overflow += int((slots == len(states) - 1).sum())
             known = states, states.view(np.float32), layout, fleet, scales, policy, self.totals
             first, start = start, start + len(slots)
             while first < start:
@@ -120,8 +124,6 @@ class Detector:
                     break
                 first = int(out.incidents.nonzero()[0][-1]) + 1
                 out = out._replace(before=np.vstack([out.before] * 4))
-            if mode != SCORE:
-                self.keys.scatter(distinct, states)
         return out
 
     def follow(self, pool: Pool) -> None:
@@ -135,10 +137,10 @@ class Detector:
             self.swept, freed = now, self.patterns.sweep()
             self.ladders[freed], self.counts[freed] = FIRST_LADDER, 0
         if not options.key:
-            due = self.settled is None or now - self.settled_at >= min(now / 4, 16384)
-            if due and not self.keys.incident(""):
+            due = vars(self)["settled"] is None or now - self.settled_at >= min(now / 4, 16384)
+            if due and not self.keys.incident():
                 best = pool.slots[int(pool.stacker.fitted.argmax())]
-                self.settled, self.settled_at = clone(best.member), now
+                self.settled, self.settled_at = Copy(best.member), now
             return []
         silent = self.keys.sweep(now, options.max_keys)
         first = int(self.totals[1]) + 1
@@ -184,13 +186,14 @@ class Detector:
     def witnesses(self, setting: Setting, state: Floats) -> Callable[[], list[Density]]:
         """The densities that may explain an alert, from its key's state just before it."""
         assert self.gate
-        return partial(_witnesses, setting, self.gate, self.settled, state.copy())
+        return partial(_witnesses, setting, self.gate, vars(self)["settled"], state.copy())
 
 
 def _witnesses(
-    setting: Setting, gate: Gate, settled: Member | None, state: Floats
+    setting: Setting, gate: Gate, kept: Member | Copy | None, state: Floats
 ) -> list[Density]:
     """The long member, and a sharper one. The pool itself has learned the record by now."""
+    settled = kept() if isinstance(kept, Copy) else kept
     long, *others = member.unpack(state, setting.layout, setting.fleet, state[at.TIME])
     members = [long, others[0]] if setting.layout.keyed else [settled, long] if settled else [long]
     broad, weights = setting.broad, np.array([1e-12, 1 - 1e-12])

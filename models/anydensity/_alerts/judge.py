@@ -15,7 +15,7 @@ from anydensity._arrays import Bools, Floats, Ints, Singles, bare, inlined, rand
 from anydensity._fleet import fields, habits, origins, own, seasons, student
 from anydensity._fleet import layout as at
 from anydensity._fleet import work as w
-from anydensity._fleet.cells import cells
+from anydensity._fleet.cells import cells, prefetch
 from anydensity._fleet.lanes import between, how_many, larger, load_where, smaller, where
 from anydensity._fleet.layout import Layout
 from anydensity._fleet.own import Fleet
@@ -115,6 +115,10 @@ def judge(
                 fields.put_back(state, d, work)
             state, fetched, factored = cells(states, slot * layout.size), slot, False
             fields.fetch(state, d, work)
+            if i + 1 < start + len(slots):
+                following = cells(states, get(slots, i + 1 - start) * layout.size)
+                for cell in range(0, layout.members + active * size, DOUBLE_LANES):
+                    prefetch(following, cell)
         small, members = cells(smalls, 2 * slot * layout.size), state[layout.members :]
         if not state[at.LEARNED]:
             own.start(state, active)

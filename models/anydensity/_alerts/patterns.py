@@ -1,5 +1,6 @@
 """Gives each pattern of missing fields a ladder of its own, while there is room."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,13 +24,16 @@ class Patterns:
         if not missing.any():
             return found
         some = np.flatnonzero(missing.any(axis=1))
-        for row, bits in zip(some.tolist(), np.packbits(missing[some], axis=1), strict=True):
-            name = bits.tobytes().hex()
+        packed = np.packbits(missing[some], axis=1)
+        patterns, ladders = packed.view(f"V{packed.shape[1]}").ravel().tolist(), {}
+        for bits, count in Counter(patterns).items():  # in the order that they first came
+            name = bits.hex()
             if learn and name not in self.ladders and len(self.ladders) < MOST - WHOLE - 1:
                 self.ladders[name] = min({*range(WHOLE + 1, MOST)} - {*self.ladders.values()})
             if learn and name in self.ladders:
-                self.used[name] = self.used.get(name, 0) + 1
-            found[row] = self.ladders.get(name, OTHER)
+                self.used[name] = self.used.get(name, 0) + count
+            ladders[bits] = self.ladders.get(name, OTHER)
+        found[some] = list(map(ladders.__getitem__, patterns))
         return found
 
     def sweep(self) -> list[int]:

@@ -10,6 +10,7 @@ faster both to run and to compile. Nothing is checked, and the caller keeps the 
 import operator
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -35,6 +36,21 @@ class _CellsModel(models.StructModel):
 def cells(_: Any, array: Any, offset: Any) -> Any:
     """A C-ordered array's cells, from `offset` on."""
     return _Cells(array.dtype)(array, offset), _from
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing a cell into the processor's cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # To be written, kept in every level, and data.
+        given = _element(context, builder, signature, args), *map(cgutils.int32_t, (1, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [it.type for it in given])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), given
+        )
+
+    return types.void(array, offset), emit
 
 
 def _from(context: Any, builder: Any, signature: Any, args: Any) -> Any:

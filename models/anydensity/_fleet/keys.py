@@ -1,13 +1,14 @@
 """The table of keys: capped, watched for silence, and swept of those that have gone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import repeat
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from anydensity._arrays import Floats, Ints
 from anydensity._fleet import layout as at
+from anydensity._fleet.deferred import Deferred
+from anydensity._fleet.desk import Desk
 from anydensity._fleet.layout import Layout
 from anydensity._state import Blocks, stored
 
@@ -21,47 +22,48 @@ class Keys:
     """Time is counted in the feed's records, so no clock or outage can make keys look silent.
 
     A key's state is immutable bytes, so a snapshot shares those that have not changed.
+    Keys that are learning lie on the desk, which any read of `blocks` clears.
     """
 
-    blocks: Blocks = field(default_factory=Blocks)
+    blocks: Deferred[Blocks] = Deferred(Blocks)  # noqa: RUF009
     silent: int = 0  # at the last sweep
     expired: int = 0
     overflow: int = 0  # records whose key found no room
     swept: float = 0.0
 
-    def gather(self, names: Sequence[str], size: int, most: int) -> tuple[list[str], Floats, Ints]:
-        """The distinct keys that have or get room, their states and a blank one, and each row's."""
-        blocks, blank = self.blocks, bytes(8 * size)
-        distinct = list(dict.fromkeys(names))
-        found = list(map(blocks.get, distinct, repeat(blank)))
-        new = [name for name, block in zip(distinct, found, strict=True) if block is blank]
-        if refused := set(new[max(most - len(blocks), 0) :]):
-            distinct = [name for name in distinct if name not in refused]
-            found = [blocks.get(name, blank) for name in distinct]
-        joined = bytearray().join([*found, blank])
-        states = np.frombuffer(joined).reshape(len(distinct) + 1, size)
-        if len(distinct) == len(names):
-            return distinct, states, np.arange(len(names))
-        places = {name: slot for slot, name in enumerate(distinct)}
-        return distinct, states, np.array([places.get(name, len(distinct)) for name in names])
+    def __post_init__(self) -> None:
+        self.desk = Desk(self.blocks)
 
-    def scatter(self, distinct: list[str], states: Floats) -> None:
-        self.blocks.update(zip(distinct, map(np.ndarray.tobytes, states), strict=False))
+    @property
+    def names(self) -> Collection[str]:
+        """The keys, without clearing the desk."""
+        return self.desk.blocks
 
-    def incident(self, name: str) -> bool:
-        """Whether the key is in a run of strange records."""
-        return name in self.blocks and bool(np.frombuffer(self.blocks[name])[at.RUN])
+    def seat(self, names: Sequence[str], size: int, most: int) -> tuple[Floats, Ints]:
+        """States to change in place until `blocks` is next read, and each name's row in them."""
+        self.blocks = self.desk.clear
+        slots = self.desk.seat(names, size, most)
+        return self.desk.states, slots
+
+    def copies(self, names: Sequence[str], size: int) -> tuple[Floats, Ints]:
+        """The same, but nothing is kept."""
+        desk = Desk(self.blocks)
+        slots = desk.seat(names, size, 0)
+        return desk.states, slots
+
+    def incident(self) -> bool:
+        """Whether any key is in a run of strange records."""
+        return bool(self.desk.heads(at.RUN + 1)[:, at.RUN].any())
 
     def sweep(self, now: float, most: int) -> list[str]:
         """Return the keys that have just fallen silent, and drop those that have gone.
 
         Overdue keys make room in a table that is nearly full. A live key never does.
         """
-        if now - self.swept < 4 * len(self.blocks) or not self.blocks:
+        if now - self.swept < 4 * len(self.names) or not self.names:
             return []
-        self.swept, names = now, list(self.blocks)
-        heads = b"".join([block[: 8 * at.INCIDENT] for block in self.blocks.values()])
-        seen, gap, longest, arrivals, silent = np.frombuffer(heads).reshape(len(names), -1).T
+        self.swept, names = now, list(self.names)
+        seen, gap, longest, arrivals, silent = self.desk.heads(at.INCIDENT).T
         patience = np.maximum(16 * gap, 4 * longest)
         patience = np.where(arrivals < _KNOWN, np.maximum(patience, 4 * len(names)), patience)
         overdue = (now - seen) / np.maximum(patience, 256)
