@@ -1,6 +1,5 @@
 """A key's run of strange records: when it starts, its id, and when it becomes the new normal."""
 
-import numpy as np
 
 from anydensity._arrays import Floats, inlined
 from anydensity._fleet import fields

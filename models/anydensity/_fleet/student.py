@@ -68,6 +68,15 @@ def _eliminate(vector: Any, factors: Floats, amounts: Floats, stride: int, count
     return vector
 
 
+@inlined
+def _mirror(vector: Any, scatter: Floats, columns: int, p: int, q: int, group: int) -> Any:
+    """Fill in those `columns` of row `p` that lie below the diagonal, in its vector from `q`."""
+    while columns:
+        o, columns = lowest_bit(columns), columns & (columns - 1)
+        vector = where(between(o - q, o - q + 1), scatter[cell(o, p, group)], vector)
+    return vector
+
+
 @subroutine
 def factorise(
     members: Floats, count: int, size: int, d: int, group: int, x: Floats, floor: Floats,
@@ -94,27 +103,31 @@ def factorise(
     while first < d:
         n = smaller(group, d - first)
         gaps = _gaps(x[first:], n)
-        for p in range(n):
-            start, sign = 0 if gaps else p & -LANES, (gaps >> p & 1) - 1.0
-            for m in range(count):
-                scatter, part = block[m * size :], parts[m * length :]
-                rows = part[w.SCATTER + first * w.STRIDE :]
-                row = rows[p * w.STRIDE :]
-                for q in range(start, n, LANES):
-                    raw, earlier = load(scatter, cell(p, q, group)), gaps & ((1 << p) - 1)
-                    store(row, w.RAW + q, raw)
-                    while earlier:
-                        o, earlier = lowest_bit(earlier), earlier & (earlier - 1)
-                        raw = where(between(o - q, o - q + 1), scatter[cell(o, p, group)], raw)
-                    diagonal = raw + part[w.ADDED + first + p]
-                    left = where(between(p - q, p - q + 1), diagonal, raw * part[w.KEEP])
-                    left = _eliminate(left, rows[w.FACTOR + q :], rows[w.LEFT + p :], w.STRIDE, p)
-                    store(row, w.LEFT + q, left)
-                inverse = part[w.PIVOT + first + p] = sign / larger(row[w.LEFT + p], RIDGE)
-                for q in range(start, n, LANES):
-                    values, factor = load(x, first + q), load(row, w.LEFT + q) * inverse
-                    done = (values == values) & between(0, p + 1 - q)
-                    store(row, w.FACTOR + q, where(between(0, n - q) ^ done, factor, 0.0))
+        for below in range(2 if gaps else 1):  # missing columns go on below the diagonal
+            for q in range(0, n, LANES):
+                if below and not gaps >> q & 255:
+                    continue
+                values, inside = load(x, first + q), between(0, n - q)
+                seen, end = (values == values) & inside, smaller(q + LANES, n)
+                for p in range(end if below else 0, n if below else end):
+                    earlier, sign = gaps & ((1 << p) - 1) & (255 << q), (gaps >> p & 1) - 1.0
+                    diagonal = between(p - q, p - q + 1)
+                    later = inside ^ (seen & between(0, p - q + 1))
+                    scatter, part = block, parts
+                    for _ in range(count):
+                        rows = part[w.SCATTER + first * w.STRIDE :]
+                        row, raw = rows[p * w.STRIDE :], load(scatter, cell(p, q, group))
+                        store(row, w.RAW + q, raw)
+                        if earlier:
+                            raw = _mirror(raw, scatter, earlier, p, q, group)
+                        left = where(diagonal, raw + part[w.ADDED + first + p], raw * part[w.KEEP])
+                        left = _eliminate(
+                            left, rows[w.FACTOR + q :], rows[w.LEFT + p :], w.STRIDE, p
+                        )
+                        store(row, w.LEFT + q, left)
+                        inverse = part[w.PIVOT + first + p] = sign / larger(row[w.LEFT + p], RIDGE)
+                        store(row, w.FACTOR + q, where(later, left * inverse, 0.0))
+                        scatter, part = scatter[size:], part[length:]
         block, first = block[cell(group, group, group) :], first + group
     for m in range(count):
         part, fractions, powers = parts[m * length :], splat_double(1), splat_double(0)
@@ -189,25 +202,26 @@ def learn(
     while first < d:
         n, mine = smaller(group, d - first), part[first:]
         gaps, rows = _gaps(x[first:], n), part[w.SCATTER + first * w.STRIDE :]
-        for q in range(0, n if gaps else 0, LANES):  # a missing field takes its expected value
-            values = load(x, first + q)
-            rest = _eliminate(splat_double(0), rows[w.FACTOR + q :], mine[w.REST :], 1, n)
-            store_where(mine, w.PUSH + q, (values != values) & between(0, n - q), 0.0 - rest)
-        for p in range(n):
-            kept, pushed = (1 - step) * mine[w.RESCALE + p], step * weight * mine[w.PUSH + p]
-            row = rows[p * w.STRIDE :]
-            for q in range(p & -LANES, n, LANES):
-                added = load(mine, w.PUSH + q) * pushed
-                new = fma(load(row, w.RAW + q), load(mine, w.RESCALE + q) * kept, added)
-                if gaps >> p & 1:  # and two of them add their scatter given the observed ones
-                    values, later = load(x, first + q), row[w.STRIDE :]
+        for q in range(0, n, LANES):
+            values, inside, push = load(x, first + q), between(0, n - q), load(mine, w.PUSH + q)
+            missing = (values != values) & inside
+            if bits(missing):  # they take their expected values
+                rest = _eliminate(splat_double(0), rows[w.FACTOR + q :], mine[w.REST :], 1, n)
+                push = where(missing, 0.0 - rest, push)
+                store(mine, w.PUSH + q, push)
+            kept, push = load(mine, w.RESCALE + q) * (1 - step), push * (step * weight)
+            for p in range(smaller(q + LANES, n)):
+                row = rows[p * w.STRIDE :]
+                new = fma(load(row, w.RAW + q), kept * mine[w.RESCALE + p], push * mine[w.PUSH + p])
+                if gaps >> p & 1 and bits(missing):  # and add their scatter given the others
+                    later = row[w.STRIDE :]
                     unsure = _eliminate(
                         load(row, w.LEFT + q), later[w.FACTOR + q :], later[w.LEFT + p :],
                         w.STRIDE, n - p - 1,
                     )  # fmt: skip
                     bounded = smaller(unsure, new / (1 - step))
                     unsure = where(between(p - q, p - q + 1), bounded, unsure)
-                    new = where(values != values, fma(unsure, step, new), new)
-                store_where(block, cell(p, q, group), between(p - q, n - q), new)
+                    new = where(missing, fma(unsure, step, new), new)
+                store_where(block, cell(p, q, group), inside & between(p - q, LANES), new)
         block, first = block[cell(group, group, group) :], first + group
     return young != 0
