@@ -1,6 +1,5 @@
 """A key's run of strange records: when it starts, its id, and when it becomes the new normal."""
 
-
 from anydensity._arrays import Floats, inlined
 from anydensity._fleet import fields
 from anydensity._fleet import layout as at

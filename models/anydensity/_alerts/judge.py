@@ -18,6 +18,7 @@ from anydensity._fleet import work as w
 from anydensity._fleet.cells import cells, prefetch
 from anydensity._fleet.lanes import between, how_many, larger, load_where, smaller, where
 from anydensity._fleet.layout import Layout
+from anydensity._fleet.logs import log
 from anydensity._fleet.own import Fleet
 from anydensity._fleet.student import DOF
 from anydensity._fleet.work import new_work as new_work
@@ -105,7 +106,7 @@ def judge(
     shares, feed, n = cells(scales.shares, 0), cells(totals, 0), len(out.incidents)
     directions, least_changes = cells(policy.directions, 0), cells(policy.least_changes, 0)
     fields.begin(d, cells(fleet.resolution, 0), cells(fleet.shared, 0), work)
-    state, fetched, factored = cells(states, 0), -1, False
+    state, ahead, fetched, factored = cells(states, 0), cells(states, 0), -1, False
     for i in range(start, start + len(slots)):
         if alerts and alerts == len(out.before):
             break
@@ -115,10 +116,9 @@ def judge(
                 fields.put_back(state, d, work)
             state, fetched, factored = cells(states, slot * layout.size), slot, False
             fields.fetch(state, d, work)
-            if i + 1 < start + len(slots):
-                following = cells(states, get(slots, i + 1 - start) * layout.size)
-                for cell in range(0, layout.members + active * size, DOUBLE_LANES):
-                    prefetch(following, cell)
+            following = get(slots, smaller(i + 1 - start, len(slots) - 1))
+            ahead = cells(states, following * layout.size)
+            _prefetch(ahead, layout.members if layout.keyed else 0)
         small, members = cells(smalls, 2 * slot * layout.size), state[layout.members :]
         if not state[at.LEARNED]:
             own.start(state, active)
@@ -141,8 +141,9 @@ def judge(
         joint = distance = 0.0
         for m in range(active - 1, -1, -1):
             part = parts[m * length :]
+            _prefetch(ahead[layout.members + m * size :], size if layout.keyed else 0)
             distance = part[w.DISTANCE] = student.measure(d, group, x, part)
-            joint = (DOF + k) / 2 * math.log(1 + distance / DOF)
+            joint = (DOF + k) / 2 * log(1 + distance / DOF)
             densities[m] = peaks[k] - part[w.VOLUME] - joint + labels
         mine = whole = get(records.fleet, i)
         earned = state[at.OWN]
@@ -179,7 +180,7 @@ def judge(
         if excused:
             rest = work[w.EXCUSED :]
             student.factorise(members, 1, size, d, group, rest, floor, spare)
-            left = math.log(1 + student.measure(d, group, rest, spare) / DOF)
+            left = log(1 + student.measure(d, group, rest, spare) / DOF)
             left = 1.5 * ((DOF + k - excused) / 2 * left - labels)
             left += (DOF + 1) / 2 * student.alone(d, spare) + fields.stuck(d, rest, work)
             if excused == k and not labels:
@@ -271,6 +272,12 @@ def judge(
     if fetched >= 0:
         fields.put_back(state, d, work)
     return alerts
+
+
+@inlined
+def _prefetch(state: Floats, count: int) -> None:
+    for cell in range(0, count, DOUBLE_LANES):
+        prefetch(state, cell)
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Gives each pattern of missing fields a ladder of its own, while there is room."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -20,9 +21,10 @@ class Patterns:
     used: dict[str, int] = field(default_factory=dict)  # since the last sweep
 
     def find(self, rows: Floats, learn: bool) -> Ints:
-        missing, found = np.isnan(rows), np.full(len(rows), WHOLE)
-        if not missing.any():
+        found = np.full(len(rows), WHOLE)
+        if not math.isnan(rows.max(initial=0)):
             return found
+        missing = np.isnan(rows)
         some = np.flatnonzero(missing.any(axis=1))
         packed = np.packbits(missing[some], axis=1)
         patterns, ladders = packed.view(f"V{packed.shape[1]}").ravel().tolist(), {}

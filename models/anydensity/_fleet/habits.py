@@ -1,12 +1,11 @@
 """What a key usually does: its categories, and its pace."""
 
-import math
-
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, Singles, inlined
 from anydensity._fleet.lanes import larger, smaller
 from anydensity._fleet.layout import ARRIVALS, GAP, LAST_SEEN, LONGEST_GAP, SILENT
+from anydensity._fleet.logs import log
 from anydensity._members.calls import subroutine
 from anydensity._simd import put
 
@@ -27,7 +26,7 @@ def categories_logpdf(counts: Singles, sizes: Ints, fields: int, codes: Floats) 
         if codes[c] == codes[c]:
             share *= (counts[1 + np.int64(codes[c])] + _PRIOR / sizes[c]) / (counts[0] + _PRIOR)
         if share < 1e-200 or c == fields - 1:
-            total, share = total + math.log(share), 1.0
+            total, share = total + log(share), 1.0
         counts = counts[sizes[c] + 1 :]
     return total
 

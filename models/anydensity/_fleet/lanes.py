@@ -191,11 +191,12 @@ def exponent(_: Any, a: Any) -> Any:
     return _lanewise(keep, (a,))
 
 
-@intrinsic
-def word(_: Any, number: Any) -> Any:
-    """The bits of one float64."""
-
+def _recast(old: Any, new: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], _WORDS.element)
+        return builder.bitcast(args[0], context.get_value_type(new))
 
-    return types.int64(types.float64), emit
+    return intrinsic(lambda _, value: (new(old), emit))
+
+
+# The bits of one float64, and back.
+word, number = _recast(types.float64, types.int64), _recast(types.int64, types.float64)

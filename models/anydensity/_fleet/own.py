@@ -14,6 +14,7 @@ from anydensity._arrays import Bools, Floats, Ints, inlined
 from anydensity._fleet import layout as at
 from anydensity._fleet.fields import LARGEST
 from anydensity._fleet.lanes import larger
+from anydensity._fleet.logs import log
 from anydensity._fleet.student import DOF
 from anydensity._members.broad import Broad
 from anydensity._simd import put
@@ -58,7 +59,7 @@ def mix(state: Floats, active: int, densities: Floats) -> float:
         total += densities[m]
     for m in range(active):
         put(densities, m, densities[m] / total)
-    return float(best + math.log(total))
+    return float(best + log(total))
 
 
 @inlined
@@ -69,7 +70,7 @@ def blend(weight: float, mine: float, fleets: float) -> tuple[float, float]:
     lesser = math.exp(-abs(mine - fleets))
     own = weight * (lesser if mine < fleets else 1.0)
     whole = own + (1 - weight) * (1.0 if mine < fleets else lesser)
-    return larger(mine, fleets) + math.log(whole), own / whole
+    return larger(mine, fleets) + log(whole), own / whole
 
 
 @inlined

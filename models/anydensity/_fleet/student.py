@@ -19,13 +19,13 @@ from anydensity._fleet.lanes import (
     exponent,
     larger,
     mantissa,
-    product,
     root,
     smaller,
     store_where,
     where,
 )
 from anydensity._fleet.layout import RING_SIZE
+from anydensity._fleet.logs import log_product
 from anydensity._members.calls import subroutine
 from anydensity._simd import DOUBLE_LANES as LANES
 from anydensity._simd import fma, lane, load, lowest_bit, splat_double, store, total
@@ -35,7 +35,6 @@ RIDGE = 1e-10
 FARTHEST = 1e60  # scales; a square of this cannot overflow
 _CLIP = 25.0
 _SETTLED = 64  # values after which a field's scale is only a unit for the scatter
-_LOG_2 = math.log(2)
 
 
 @inlined
@@ -136,10 +135,10 @@ def factorise(
             store(part, w.PIVOT + j, inverses)
             height = where(values == values, load(part, w.SCALING + j) * root(inverses), 1.0)
             fractions, powers = fractions * mantissa(height), powers + exponent(height)
-        part[w.VOLUME] = -math.log(product(fractions)) - _LOG_2 * total(powers)
+        part[w.VOLUME] = -log_product(fractions, powers)
 
 
-@subroutine
+@inlined
 def measure(d: int, group: int, x: Floats, part: Floats) -> float:
     """Mahalanobis², over the observed fields."""
     for j in range(0, d, LANES):
@@ -169,7 +168,7 @@ def alone(d: int, part: Floats) -> float:
         z = load(part, w.Z + j)
         term = fma(z * (1 / DOF), z, 1.0)
         fractions, powers = fractions * mantissa(term), powers + exponent(term)
-    return float(math.log(product(fractions)) + _LOG_2 * total(powers))
+    return log_product(fractions, powers)
 
 
 @subroutine
