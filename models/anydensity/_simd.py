@@ -8,12 +8,14 @@ Offsets count elements from the start of a C-ordered array, and are not checked.
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from anydensity._arrays import inlined
@@ -99,6 +101,31 @@ def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def beyond(_: Any, array: Any, offset: Any) -> Any:
+    """The array from `offset` on, for use with offsets alone: its shape is not adjusted."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = context.data_model_manager[array].get_field_position("data")
+        moved = builder.insert_value(args[0], _element(context, builder, signature, args), place)
+        return impl_ret_borrowed(context, builder, array, moved)
+
+    return array(array, offset), emit
+
+
+@intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c, for single numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 3)
+        return builder.call(
+            builder.module.declare_intrinsic("llvm.fmuladd", kind.args[:1], kind), args
+        )
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+@intrinsic
 def misfit(_: Any, array: Any) -> Any:
     """How many elements to skip so that no vector straddles two cache lines."""
 
@@ -119,6 +146,19 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
     return _Vector(array.dtype)(array, offset), emit
+
+
+@intrinsic
+def load_singles(_: Any, array: Any, offset: Any) -> Any:
+    """The 8 numbers of a float32 array from `offset`, as a float64 vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = ir.VectorType(ir.FloatType(), DOUBLE_LANES)
+        address = builder.bitcast(_element(context, builder, signature, args), half.as_pointer())
+        wide = context.get_value_type(signature.return_type)
+        return builder.fpext(builder.load(address, align=4), wide)
+
+    return _Vector(types.float64)(array, offset), emit
 
 
 @intrinsic
@@ -301,11 +341,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+def _anatomy(x: Any) -> tuple[Any, int, Any]:
+    """For a vector of floats: a maker of integer vectors, its mantissa's bits, and its dtype."""
+    dtype = np.float32 if x.type.count == LANES else np.float64
+    integers = ir.VectorType(ir.IntType(512 // x.type.count), x.type.count)
+    return lambda value: integers([value] * x.type.count), np.finfo(dtype).nmant, dtype
+
+
 @intrinsic
 def _two_to_the(_: Any, whole: Any) -> Any:
     def power(builder: Any, x: Any) -> Any:
-        biased = builder.add(builder.fptosi(x, _integers(0).type), _integers(127))
-        return builder.bitcast(builder.shl(biased, _integers(23)), x.type)
+        each, bits, dtype = _anatomy(x)
+        biased = builder.add(builder.fptosi(x, each(0).type), each(np.finfo(dtype).maxexp - 1))
+        return builder.bitcast(builder.shl(biased, each(bits)), x.type)
 
     return _lanewise(power, (whole,))
 
@@ -315,9 +363,10 @@ def _nearest_exponent(_: Any, a: Any) -> Any:
     """The whole e for which a / 2^e lies in [√½, √2)."""
 
     def exponent(builder: Any, x: Any) -> Any:
-        root_half = _integers(int(np.float32(0.5**0.5).view(np.int32)))
+        each, bits, dtype = _anatomy(x)
+        root_half = each(int.from_bytes(dtype(0.5**0.5).tobytes(), sys.byteorder))
         offset = builder.sub(builder.bitcast(x, root_half.type), root_half)
-        return builder.sitofp(builder.ashr(offset, _integers(23)), x.type)
+        return builder.sitofp(builder.ashr(offset, each(bits)), x.type)
 
     return _lanewise(exponent, (a,))
 
@@ -330,6 +379,17 @@ def exp(x: Any) -> Any:
     r = fma(whole, -0.6931471805599453, x)
     series = fma(fma(fma(fma(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5)
     return fma(fma(series, r, 1.0), r, 1.0) * _two_to_the(whole)
+
+
+@inlined
+def precise_log(x: Any) -> Any:
+    """log x for float64 lanes from 1e-300 to 1e300, to 1e-14."""
+    whole = _nearest_exponent(x)
+    m = x * _two_to_the(0.0 - whole)
+    s = (m - 1.0) / (m + 1.0)
+    t = s * s
+    series = fma(fma(fma(fma(t, 2 / 15, 2 / 13), t, 2 / 11), t, 2 / 9), t, 2 / 7)
+    return fma(whole, 0.6931471805599453, s * fma(fma(fma(series, t, 2 / 5), t, 2 / 3), t, 2.0))
 
 
 @inlined

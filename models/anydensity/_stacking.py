@@ -6,17 +6,40 @@ training. Rows are kept relative to the stack's own density, so a newborn member
 are 1: it is assumed to have been as good as the stack.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints, Singles, inlined, kernel, random_slot
-from anydensity._simd import LANES, exp, fma, load, splat, store, total
+from anydensity._arrays import Floats, Ints, Singles, kernel, random_slot
+from anydensity._members.calls import aligned, stage, subroutine
+from anydensity._simd import (
+    DOUBLE_LANES,
+    LANES,
+    beyond,
+    exp,
+    fma,
+    fused,
+    get,
+    leading,
+    load,
+    load_singles,
+    log,
+    maximum,
+    misfit,
+    precise_log,
+    put,
+    splat,
+    splat_double,
+    store,
+    total,
+    transpose,
+)
 from anydensity._state import require_shapes, stored
 
 ROWS = 1024
 FLOOR = 1e-4  # the fixed weight of member 0, the broad one, on top of what it earns
+_STRIDE = ROWS + LANES  # or a column's cells would all compete for one line of the cache
 _RESTACK_EVERY = 32
 _LEAST = 1e-4  # no weight falls below this share, so that any member can come back
 _NEWBORN = 0.05
@@ -34,6 +57,7 @@ class Stacker:
     quick: Floats  # [K]
     blend: Floats  # [1] the share of `quick`
     seen: Ints  # [1]
+    _padded: Singles = field(init=False, repr=False, compare=False)  # `table` is a view of it
 
     def __post_init__(self) -> None:
         k = len(self.table)
@@ -42,6 +66,10 @@ class Stacker:
         require_shapes(self, np.int64, seen=(1,))
         if self.seen[0] < 0:
             raise ValueError("a stacker's count is negative")
+        self._hold(self.table)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Stacker, (self.table, self.fitted, self.quick, self.blend, self.seen)
 
     @classmethod
     def start(cls, weights: Floats) -> "Stacker":
@@ -56,24 +84,34 @@ class Stacker:
 
     def update(self, log_densities: Floats) -> Floats:
         """The stack's log density for each column of [K, n], re-stacking as they go by."""
-        return _update(self.table, self.fitted, self.quick, self.blend, self.seen, log_densities)
+        out = np.empty(log_densities.shape[1])
+        restack(*self.arrays, np.ascontiguousarray(log_densities), out)
+        return out
+
+    @property
+    def arrays(self) -> tuple[Singles, Floats, Floats, Floats, Ints]:
+        """The state as `restack` takes it, until a member is added or removed."""
+        return self._padded, self.fitted, self.quick, self.blend, self.seen
 
     def add(self) -> None:
-        self.table = np.vstack([self.table, np.ones((1, ROWS), np.float32)])
+        self._hold(np.vstack([self.table, np.ones((1, ROWS), np.float32)]))
         self.fitted = np.append(self.fitted * (1 - _NEWBORN), _NEWBORN)
         self.quick = np.append(self.quick * (1 - _NEWBORN), _NEWBORN)
 
     def remove(self, index: int) -> None:
-        self.table = np.delete(self.table, index, axis=0)
+        self._hold(np.delete(self.table, index, axis=0))
         fitted, quick = np.delete(self.fitted, index), np.delete(self.quick, index)
         self.fitted, self.quick = fitted / fitted.sum(), quick / quick.sum()
 
     def gains(self) -> Floats:
         """The nats a row that the stack would lose without each member."""
-        weights = self.fitted.astype(np.float32)[:, None]
-        shares = self.table[:, : max(1, min(self.seen[0], ROWS))] * weights
-        rest = np.maximum(1 - shares / shares.sum(axis=0), 1e-6)
-        return np.asarray(np.log1p(-self.fitted) - np.log(rest).mean(axis=1))
+        rows = max(1, min(int(self.seen[0]), ROWS))
+        return np.log1p(-self.fitted) - _mean_log_rests(self._padded, self.fitted, rows)
+
+    def _hold(self, table: Singles) -> None:
+        self._padded = aligned(np.zeros((len(table), _STRIDE), np.float32))
+        self.table = self._padded[:, :ROWS]
+        self.table[:] = table
 
 
 def stack(log_densities: Floats, iterations: int = 200) -> Floats:
@@ -88,55 +126,134 @@ def stack(log_densities: Floats, iterations: int = 200) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-@inlined
-def _restack(table: Singles, weights: Floats, rows: int, inverse: Singles) -> None:
+@stage
+def _inverse_stack(table: Singles, weights: Floats, at: int) -> Any:
+    """One over the stack's density in a vector of columns."""
+    whole = splat(1e-20)
+    for m in range(len(weights)):
+        whole = fma(load(table, m * _STRIDE + at), get(weights, m), whole)
+    return 1.0 / whole
+
+
+@subroutine
+def _restack(table: Singles, weights: Floats, rows: int, credits: Singles) -> None:
     """One EM step, weight ← weight · mean(density / stack), over the first `rows` columns."""
     k = len(weights)
-    for start in range(0, rows, LANES):
-        whole = splat(1e-20)
+    for m in range(k):
+        store(credits, m * LANES, 0.0)
+        put(credits, k * LANES + m, get(weights, m))
+    for at in range(0, rows, 2 * LANES):
+        first = second = splat(1e-20)
         for m in range(k):
-            whole = fma(load(table, m * ROWS + start), weights[m], whole)
-        store(inverse, start, 1.0 / whole)
+            weight, cell = get(credits, k * LANES + m), m * _STRIDE + at
+            first = fma(load(table, cell), weight, first)
+            second = fma(load(table, cell + LANES), weight, second)
+        first, second = 1.0 / first, 1.0 / second
+        for m in range(k):
+            credit = fma(load(table, m * _STRIDE + at), first, load(credits, m * LANES))
+            store(credits, m * LANES, fma(load(table, m * _STRIDE + at + LANES), second, credit))
     norm = 0.0
     for m in range(k):
-        credit = splat(0.0)
-        for start in range(0, rows, LANES):
-            credit = fma(load(table, m * ROWS + start), load(inverse, start), credit)
-        weights[m] = max(weights[m] * total(credit) / rows, _LEAST)
-        norm += weights[m]
+        put(weights, m, max(get(weights, m) * total(load(credits, m * LANES)) / rows, _LEAST))
+        norm += get(weights, m)
     for m in range(k):
-        weights[m] /= norm
+        put(weights, m, get(weights, m) / norm)
 
 
 @kernel
-def _update(
-    table: Singles, fitted: Floats, quick: Floats, blend: Floats, seen: Ints, scores: Floats
-) -> Floats:
-    k, n = scores.shape
-    out, inverse = np.empty(n), np.empty(ROWS, np.float32)
-    density = np.zeros(-(-k // LANES) * LANES, np.float32)
-    for i in range(n):
-        best = scores[0, i]
-        for m in range(k):
-            best = max(best, scores[m, i])
-        for m in range(k):
-            density[m] = scores[m, i] - best
-        for m in range(0, k, LANES):
-            store(density, m, exp(load(density, m)))
-        slow = fast = 0.0
-        for m in range(k):
-            slow += fitted[m] * density[m]
-            fast += quick[m] * density[m]
-        mixed = slow + blend[0] * (fast - slow)
-        out[i] = best + math.log((1 - FLOOR) * mixed + FLOOR * density[0])
-        slot = seen[0] if seen[0] < ROWS else random_slot(seen[0], ROWS)
-        scale, share = 1 / mixed, blend[0]
-        for m in range(k):
-            table[m, slot] = ratio = density[m] * scale
-            weight = fitted[m] + share * (quick[m] - fitted[m])
-            quick[m] += _QUICK_STEP * (weight * ratio - quick[m])
-        blend[0] = min(max(share + _BLEND_STEP * (share * fast * scale - share), 0.02), 0.9)
-        seen[0] += 1
-        if seen[0] % _RESTACK_EVERY == 0:
-            _restack(table, fitted, min(seen[0], ROWS), inverse)
+def _mean_log_rests(table: Singles, weights: Floats, rows: int) -> Floats:
+    """For each member, the mean over the first `rows` columns of log(1 − its share)."""
+    out = np.empty(len(weights))
+    inverses = np.empty(ROWS, np.float32)
+    for at in range(0, rows, LANES):
+        store(inverses, at, _inverse_stack(table, weights, at))
+    for m in range(len(weights)):
+        logs = splat(0.0)
+        for at in range(0, rows, LANES):
+            share = load(table, m * _STRIDE + at) * get(weights, m) * load(inverses, at)
+            logs = logs + leading(log(maximum(1.0 - share, 1e-6)), rows - at)
+        put(out, m, total(logs) / rows)
     return out
+
+
+@stage
+def _exponentiate(scores: Floats, at: int, take: int, gaps: Floats, densities: Singles) -> Any:
+    """The best score of each of up to 8 records, and each one's densities relative to that.
+
+    `densities` gets one vector for each record, for 16 members after another.
+    """
+    k, n = scores.shape
+    best = splat_double(-np.inf)
+    for m in range(k):
+        if take == DOUBLE_LANES:
+            store(gaps, m * DOUBLE_LANES, load(scores, m * n + at))
+        for t in range(take % DOUBLE_LANES):
+            put(gaps, m * DOUBLE_LANES + t, get(scores, m * n + at + t))
+        best = maximum(load(gaps, m * DOUBLE_LANES), best)
+    for m in range(0, k * DOUBLE_LANES, DOUBLE_LANES):
+        store(gaps, m, load(gaps, m) - best)
+    for m in range(0, k * DOUBLE_LANES, LANES * DOUBLE_LANES):
+        transpose(gaps, m, DOUBLE_LANES, densities, m)
+        for cell in range(m, m + take * LANES, LANES):
+            store(densities, cell, exp(load(densities, cell)))
+    return best
+
+
+@stage
+def _place(m: int) -> int:
+    """Where member m lies among a record's densities."""
+    return (m & -LANES) * DOUBLE_LANES + (m & (LANES - 1))
+
+
+@kernel
+def restack(
+    table: Singles, fitted: Floats, quick: Floats, blend: Floats, seen: Ints, scores: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
+    """Write the stack's score for each column of `scores` [K, n] to `out`, and learn from it."""
+    (k, n), share, count = scores.shape, blend[0], seen[0]
+    p = -(-k // LANES) * LANES
+    wide, thin = np.zeros(10 * p + 3 * DOUBLE_LANES), np.empty(26 * p, np.float32)
+    wide, thin = beyond(wide, misfit(wide)), beyond(thin, misfit(thin))
+    lasting, moving, gaps = wide, beyond(wide, p), beyond(wide, 2 * p)
+    sums, credits = beyond(wide, 10 * p), beyond(thin, DOUBLE_LANES * p)
+    for m in range(k):
+        put(lasting, m, get(fitted, m))
+        put(moving, m, get(quick, m))
+    for at in range(0, n, DOUBLE_LANES):
+        take = min(n - at, DOUBLE_LANES)
+        best = _exponentiate(scores, at, take, gaps, thin)
+        for t in range(take):
+            densities = beyond(thin, t * LANES)
+            slows = fasts = splat_double(0.0)
+            for m in range(0, k, DOUBLE_LANES):
+                density = load_singles(densities, _place(m))
+                slows, fasts = (
+                    fma(load(lasting, m), density, slows),
+                    fma(load(moving, m), density, fasts),
+                )
+            slow, fast = total(slows), total(fasts)
+            mixed = fused(share, fast, (1 - share) * slow)
+            scale = 1 / mixed
+            for m in range(0, k, DOUBLE_LANES):
+                old = load(moving, m)
+                weights = fma(old - load(lasting, m), share, load(lasting, m))
+                pull = weights * load_singles(densities, _place(m)) * _QUICK_STEP
+                store(moving, m, fma(pull, scale, old * (1 - _QUICK_STEP)))
+            share = fused(share * fast * _BLEND_STEP, scale, share * (1 - _BLEND_STEP))
+            share = min(max(share, 0.02), 0.9)
+            put(sums, t, (1 - FLOOR) * mixed + FLOOR * get(densities, 0))
+            column = beyond(table, count if count < ROWS else random_slot(count, ROWS))
+            for m in range(k):
+                put(column, m * _STRIDE, get(densities, _place(m)) * np.float32(scale))
+            count += 1
+            if count % _RESTACK_EVERY == 0:
+                _restack(table, fitted, min(count, ROWS), credits)
+                for m in range(k):
+                    put(lasting, m, get(fitted, m))
+        store(sums, DOUBLE_LANES, best + precise_log(load(sums, 0)))
+        for t in range(take):
+            put(out, at + t, get(sums, DOUBLE_LANES + t))
+    for m in range(k):
+        put(quick, m, get(moving, m))
+    blend[0], seen[0] = share, count

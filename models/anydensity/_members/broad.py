@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtr
 
-from anydensity._arrays import Floats, Ints, kernel
+from anydensity._arrays import Floats, kernel
 from anydensity._members.base import Sample, Space
+from anydensity._members.calls import subroutine
 from anydensity._members.warp import moments
+from anydensity._simd import DOUBLE_LANES, beyond, fma, fused, get, load, precise_log, put, store
 from anydensity._state import require_shapes, stored
 
 DOF = 3
@@ -40,9 +43,15 @@ class Broad:
         return 10.0 + 2 * self.space.width
 
     def logpdf(self, rows: Floats) -> Floats:
-        return _logpdf(rows, self.centre, self.scale, self.space.sizes)
+        _logpdf(*self._arrays, np.ascontiguousarray(rows), out := np.empty(len(rows)))
+        return out
 
     update = logpdf
+
+    @cached_property
+    def _arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+        peaks = np.concatenate([_LOG_PEAK - np.log(self.scale), -np.log(self.space.sizes)])
+        return self.centre, self.scale, 1 / math.sqrt(DOF) / self.scale, peaks
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         numbers = self.centre + self.scale * rng.standard_t(DOF, (n, self.space.numeric))
@@ -53,25 +62,43 @@ class Broad:
         return np.asarray(stdtr(DOF, (values - self.centre[field]) / self.scale[field]))
 
 
+@subroutine
+def _carefully(row: Floats, centre: Floats, scale: Floats, peaks: Floats) -> float:
+    """The log density of a row that lacks a field, or lies too far out for one product."""
+    total, product = 0.0, 1.0
+    for j in range(len(peaks)):
+        total += get(peaks, j) if get(row, j) == get(row, j) else 0.0
+    for j in range(len(centre)):
+        gap = abs(get(row, j) - centre[j])
+        if gap < 1e30 * scale[j]:
+            product *= 1 + (gap / scale[j]) ** 2 * (1 / DOF)
+            if product > 1e200:
+                total, product = total - 2 * math.log(product), 1.0
+        elif gap == gap:
+            total += 4 * (math.log(scale[j]) - math.log(gap)) + 2 * math.log(DOF)
+    return total - 2 * math.log(product)
+
+
 @kernel
-def _logpdf(rows: Floats, centre: Floats, scale: Floats, sizes: Ints) -> Floats:
+def _logpdf(
+    centre: Floats, scale: Floats, inverse: Floats, peaks: Floats, rows: Floats, out: Floats
+) -> None:
     """Σ over observed fields of log t₃((x − centre) / scale) / scale, or of -log size."""
-    d, out = len(centre), np.empty(len(rows))
-    log_scale = np.empty(d + len(sizes))
-    for j in range(len(log_scale)):
-        log_scale[j] = math.log(scale[j] if j < d else sizes[j - d])
-    for i in range(len(rows)):
-        total, product = 0.0, 1.0
-        for j in range(d):
-            gap = abs(rows[i, j] - centre[j])
-            if gap < 1e30 * scale[j]:
-                total += _LOG_PEAK - log_scale[j]
-                product *= 1 + (gap / scale[j]) ** 2 * (1 / DOF)
-                if product > 1e200:
-                    total, product = total - 2 * math.log(product), 1.0
-            elif gap == gap:
-                total += _LOG_PEAK + 3 * log_scale[j] - 4 * math.log(gap) + 2 * math.log(DOF)
-        for j in range(d, len(log_scale)):
-            total -= log_scale[j] if rows[i, j] == rows[i, j] else 0.0
-        out[i] = total - 2 * math.log(product)
-    return out
+    (n, width), products, peak = rows.shape, np.ones(2 * DOUBLE_LANES), 0.0
+    for j in range(width):
+        peak += get(peaks, j)
+    for at in range(0, n, DOUBLE_LANES):
+        take = min(n - at, DOUBLE_LANES)
+        for t in range(take):
+            row, product = beyond(rows, (at + t) * width), 1.0
+            for j in range(len(centre)):
+                z = (get(row, j) - get(centre, j)) * get(inverse, j)
+                product *= fused(z, z, 1.0)
+            for j in range(len(centre), width):
+                product += 0.0 * get(row, j)  # NaN if it is missing
+            put(products, t, product)
+        store(products, DOUBLE_LANES, fma(precise_log(load(products, 0)), -2.0, peak))
+        for t in range(take):
+            put(out, at + t, get(products, DOUBLE_LANES + t))
+            if not get(products, t) < 1e300:
+                put(out, at + t, _carefully(beyond(rows, (at + t) * width), centre, scale, peaks))

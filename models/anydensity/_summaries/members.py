@@ -55,6 +55,8 @@ def absorb(member: Member, sums: Sums, records: int, sample: Floats) -> None:
     elif isinstance(member, GridForest):
         counts = member.counts
         keep = 0.5 ** (records / member.half_life) / counts.unit
-        counts.margins, counts.tables = add((keep * counts.margins, keep * counts.tables), sums)
+        counts.margins[:], counts.tables[:] = add(
+            (keep * counts.margins, keep * counts.tables), sums
+        )
         counts.unit = 1.0
         member.axes.locate(sample, True)  # the unbounded cells follow their latest values

@@ -96,7 +96,7 @@ def test_a_value_is_located_among_many_edges():
         axes = Axes.lay([edges], np.ones(1), np.ones(1), np.zeros(0, np.int64))
         values = np.concatenate([edges, edges - 1e-9])
         cells, logs = axes.locate(values[:, None], False)
-        assert np.array_equal(cells[:, 0], np.searchsorted(edges, values, "right"))
+        assert np.array_equal(cells[0], np.searchsorted(edges, values, "right"))
         assert logs[: count - 1] == pytest.approx(-np.log(np.diff(edges)))
 
 

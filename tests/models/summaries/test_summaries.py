@@ -132,7 +132,7 @@ def test_one_gaussian_absorbs_to_numpys_mean_and_a_grid_to_its_counts():
     np.testing.assert_allclose(first[0, :2], gaps.sum(axis=0), atol=1e-3)
     np.testing.assert_allclose(np.tril(second[0, :, :2]), np.tril(gaps.T @ gaps), rtol=1e-6)
     np.testing.assert_allclose(tally[0], np.bincount(rows[:, 2].astype(int)), rtol=1e-6)
-    cells, size = grid.member.axes.locate(rows, False)[0][:, 0], grid.member.axes.sizes[0]
+    cells, size = grid.member.axes.locate(rows, False)[0][0], grid.member.axes.sizes[0]
     assert (
         summary.sums[grid.serial][0][:size].tolist() == np.bincount(cells, minlength=size).tolist()
     )

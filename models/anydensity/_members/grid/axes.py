@@ -7,14 +7,15 @@ laid again and again on the latest values to fall there. The lower end is kept m
 
 import math
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anydensity._arrays import Floats, Ints, kernel
 from anydensity._members.calls import aligned, stage, subroutine
 from anydensity._modl.histogram import PRECISION
-from anydensity._simd import DOUBLE_LANES, above, get, load, lowest_bit, put
+from anydensity._simd import DOUBLE_LANES, above, beyond, get, load, lowest_bit, put
 from anydensity._state import require_shapes, stored
 
 LARGEST = 1e300  # Edges stay within this, so that widths are finite.
@@ -34,6 +35,16 @@ _HIGHS = _LOWS + _BOXES
 _VALUES = _HIGHS + _BOXES
 _COLUMNS = _VALUES + _RECENT
 
+Cells = NDArray[np.int32]
+
+
+class Search(NamedTuple):
+    """What `locate` reads: the result of `_lay_index`, and the ends."""
+
+    places: Ints
+    tree: Floats
+    ends: Floats
+
 
 @stored("grid_axes")
 @dataclass(eq=False)
@@ -47,8 +58,7 @@ class Axes:
     edges: Floats
     ends: Floats
     _starts: Ints = field(init=False, repr=False)
-    _index: Floats = field(init=False, repr=False)
-    _places: Ints = field(init=False, repr=False)
+    search: Search = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         numeric = len(self.ends)
@@ -66,7 +76,8 @@ class Axes:
         seen = self.ends[:, :, _SEEN]
         if not ((seen >= 0) & (seen < 2 * _RECENT)).all():
             raise ValueError("an end's count of values is out of range")
-        self._index, self._places = _lay_index(self.edges, np.log(widths), self._starts, self.sizes)
+        index, places = _lay_index(self.edges, np.log(widths), self._starts, self.sizes)
+        self.search = Search(places, index, self.ends)
 
     @classmethod
     def lay(cls, edges: list[Floats], scales: Floats, resolution: Floats, sizes: Ints) -> Self:
@@ -80,15 +91,22 @@ class Axes:
         cells = np.array([*(len(own) + 1 for own in edges), *sizes], np.int64)
         return cls(cells, np.concatenate([np.empty(0), *edges]), ends)
 
-    def locate(self, rows: Floats, learn: bool) -> tuple[Ints, Floats]:
-        """Cells [n, width], −1 where missing, and each row's log density inside its cells [n]."""
+    def locate(self, rows: Floats, learn: bool) -> tuple[Cells, Floats]:
+        """Cells [width, n], −1 where missing, and each row's log density inside its cells [n]."""
+        rows = self.checked(rows)
+        cells, logs = np.empty(rows.T.shape, np.int32), np.empty(len(rows))
+        locate(rows, self.search, learn, cells, logs)
+        return cells, logs
+
+    def checked(self, rows: Floats) -> Floats:
+        """The rows as the kernels need them."""
         if rows.ndim != 2 or rows.shape[1] != len(self.sizes):
             raise ValueError(f"rows have shape {rows.shape}, not (n, {len(self.sizes)})")
         if not (rows.flags.carray and rows.dtype == np.float64):
             rows = np.array(rows, np.float64, order="C")
-        return _locate(rows, self._places, self._index, self.ends, learn)
+        return rows
 
-    def draw(self, field: int, cells: Ints, rng: np.random.Generator) -> Floats:
+    def draw(self, field: int, cells: Cells, rng: np.random.Generator) -> Floats:
         """A value from each of these cells of a field."""
         if field >= len(self.ends):
             return cells.astype(np.float64)
@@ -110,7 +128,7 @@ class Axes:
         """P(field <= value), given the probability of each of a numeric field's cells."""
         edges, (low, high) = self._edges(field), self.ends[field]
         inner = np.interp(values, edges, np.concatenate(([0.0], np.cumsum(masses[1:-1]))))
-        outer = masses[0] * _beyond(low, -values) + masses[-1] * (1 - _beyond(high, values))
+        outer = masses[0] * _past(low, -values) + masses[-1] * (1 - _past(high, values))
         return np.asarray(np.clip(inner + outer, 0.0, 1.0))
 
     def bends(self, field: int) -> Floats:
@@ -143,7 +161,7 @@ def _lay_index(edges: Floats, log_widths: Floats, starts: Ints, sizes: Ints) -> 
     return aligned(index), places
 
 
-def _beyond(end: Floats, values: Floats) -> Floats:
+def _past(end: Floats, values: Floats) -> Floats:
     """The share of an end's mass that lies past each value."""
     distance = np.maximum(values - end[_EDGE], 0.0)
     share = end[_WEIGHTS + _BOXES] * (end[_SCALE] / (end[_SCALE] + distance))
@@ -211,39 +229,61 @@ def _visit_end(end: Floats, value: float, learn: bool, ranked: Floats) -> float:
     return log_density
 
 
+@stage
+def _inside(
+    column: Floats, width: int, start: int, n: int, size: int, edges: Floats, marks: Floats,
+    more: int, log_widths: Floats, cells: Cells, logs: Floats,
+) -> int:  # fmt: skip
+    """Locate a field's values from row `start`, and return the first that is in no flat cell."""
+    first = load(marks, 0)
+    for i in range(start, n):
+        value = get(column, i * width)
+        run = lowest_bit(above(first, value) | 0x100)
+        at = DOUBLE_LANES
+        while run == at and at < more:
+            run += lowest_bit(above(load(marks, at), value) | 0x100)
+            at += DOUBLE_LANES
+        if not value < np.inf:
+            return i
+        cell = run * DOUBLE_LANES
+        cell += lowest_bit(above(load(edges, cell), value))
+        if np.uint64(cell - 1) >= np.uint64(size - 2):
+            return i
+        put(logs, i, get(logs, i) - get(log_widths, cell))
+        put(cells, i, cell)
+    return n
+
+
 @kernel
-def _locate(
-    rows: Floats, places: Ints, index: Floats, ends: Floats, learn: bool
-) -> tuple[Ints, Floats]:
-    n, width = rows.shape
-    cells, logs, ranked = np.empty((n, width), np.int64), np.zeros(n), np.empty(_RECENT)
-    for j in range(len(ends)):
-        size, edges, marks, log_widths = places[j, 0], places[j, 1], places[j, 2], places[j, 3]
-        lowest, highest = get(index, edges), get(index, edges + size - 2)
-        for i in range(n):
-            value = get(rows, i * width + j)
-            if lowest <= value < highest:
-                run = lowest_bit(above(load(index, marks), value) | 0x100)
-                if size > 64:
-                    for at in range(marks + DOUBLE_LANES, log_widths, DOUBLE_LANES):
-                        run += lowest_bit(above(load(index, at), value) | 0x100)
-                cell = run * DOUBLE_LANES
-                cell += lowest_bit(above(load(index, edges + cell), value))
-                put(logs, i, get(logs, i) - get(index, log_widths + cell))
-            elif value == value:
-                side = 0 if value < lowest else 1
-                cell, mirrored = side * (size - 1), (2 * side - 1) * value
-                put(logs, i, get(logs, i) + _visit_end(ends[j, side], mirrored, learn, ranked))
+def locate(rows: Floats, search: Search, learn: bool, cells: Cells, logs: Floats) -> bool:
+    """Fill `cells` [width, n or more] and `logs` [n]. Returns whether any value is missing."""
+    (n, width), (places, index, ends), gaps = rows.shape, search, False
+    ranked = np.empty(_RECENT)
+    for i in range(n):
+        put(logs, i, 0.0)
+    for j in range(width):
+        size, column, own = places[j, 0], beyond(rows, j), beyond(cells, j * cells.shape[1])
+        if j >= len(ends):
+            for i in range(n):
+                value = get(column, i * width)
+                put(own, i, int(value) if 0 <= value < size else 0 if value == value else -1)
+                gaps |= value != value
+            continue
+        edges, log_widths = beyond(index, places[j, 1]), beyond(index, places[j, 3])
+        marks, more = beyond(index, places[j, 2]), places[j, 3] - places[j, 2]
+        i = 0
+        while True:
+            i = _inside(column, width, i, n, size, edges, marks, more, log_widths, own, logs)
+            if i == n:
+                break
+            value = get(column, i * width)
+            if value == value:
+                side = 0 if value < get(edges, 0) else 1
+                log_density = _visit_end(ends[j, side], (2 * side - 1) * value, learn, ranked)
+                put(logs, i, get(logs, i) + log_density)
+                put(own, i, side * (size - 1))
             else:
-                cell = -1
-            put(cells, i * width + j, cell)
-    for j in range(len(ends), width):
-        size = places[j, 0]
-        for i in range(n):
-            value = get(rows, i * width + j)
-            put(
-                cells,
-                i * width + j,
-                int(value) if 0 <= value < size else 0 if value == value else -1,
-            )
-    return cells, logs
+                put(own, i, -1)
+                gaps = True
+            i += 1
+    return gaps

@@ -6,17 +6,36 @@ Old counts are never touched: each record counts for more than the last, by the 
 """
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from anydensity._arrays import Floats, Ints
-from anydensity._members.grid.sweep import AT_CELL, AT_MARGIN, CELLS, CONTEXT_PRIOR, GROUPS, sweep
+from anydensity._members.grid.axes import Cells
+from anydensity._members.grid.sweep import (
+    AT_CELL,
+    AT_MARGIN,
+    CELLS,
+    CONTEXT_PRIOR,
+    GROUPS,
+    Forest,
+    sweep,
+)
 from anydensity._state import require_shapes, stored
 
 _CELL_PRIOR = 0.5  # Records imagined in each cell,
 _FIELD_PRIOR = 8.0  # but no more than this in a whole field.
-_UNWEIGHTED = np.empty(0)
+UNWEIGHTED = np.empty(0)
+
+
+class _InArray:
+    """A number that lives in its owner's `_unit` [1], where kernels can change it."""
+
+    def __get__(self, owner: "Counts | None", _: type) -> float:
+        return float(owner._unit[0]) if owner else 1.0
+
+    def __set__(self, owner: "Counts", value: float) -> None:
+        vars(owner).setdefault("_unit", np.empty(1))[0] = value
 
 
 @stored("grid_counts")
@@ -35,21 +54,20 @@ class Counts:
     contexts: Ints
     margins: Floats
     tables: Floats
-    unit: float
-    _layout: Ints = field(init=False, repr=False)
-    _order: Ints = field(init=False, repr=False)
-    _priors: Floats = field(init=False, repr=False)
+    unit: _InArray = _InArray()
+    _unit: Floats = field(init=False, repr=False)
+    forest: Forest = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self._layout, margins, tables = _lay_out(self)
+        layout, margins, tables = _lay_out(self)
         require_shapes(self, np.float64, margins=(margins,), tables=(tables,))
-        self._order = _parents_first(self.parents)
-        owners = np.repeat(self._layout, self.sizes, axis=0).T
+        owners = np.repeat(layout, self.sizes, axis=0).T
         each = np.minimum(_CELL_PRIOR, _FIELD_PRIOR / owners[CELLS])
         cells = np.arange(len(each)) - owners[AT_CELL]
         places = [cells, owners[CELLS] + self.groups, owners[CELLS] + owners[GROUPS]]
-        self._priors = np.zeros(margins)
-        np.add.at(self._priors, (owners[AT_MARGIN] + places).ravel(), np.tile(each, 3))
+        priors: Any = np.bincount((owners[AT_MARGIN] + places).ravel(), np.tile(each, 3), margins)
+        labels, counts = (self.groups, self.contexts), (self.margins, self.tables, self._unit)
+        self.forest = Forest(layout, _parents_first(self.parents), *labels, priors, *counts)
 
     @classmethod
     def empty(cls, parents: Ints, groups: list[Ints], contexts: list[Ints]) -> Self:
@@ -59,29 +77,21 @@ class Counts:
         down = np.array([own.max() + 1 for own in contexts])
         margins, tables = np.zeros((sizes + across).sum()), np.zeros(across @ down)
         labels = np.concatenate(groups), np.concatenate(contexts)
-        return cls(sizes, parents, *labels, margins, tables, 1.0)
+        return cls(sizes, parents, *labels, margins, tables)
 
-    def score(self, cells: Ints, logs: Floats) -> Floats:
-        """Add to `logs` [n] the log probability of `cells` [n, width], summing over any −1.
+    def score(self, cells: Cells, logs: Floats) -> None:
+        """Add to `logs` [n] the log probability of `cells` [width, n], summing over any −1."""
+        sweep(cells, True, logs, UNWEIGHTED, self.forest, 0.0)
 
-        Given one row, it returns how likely each cell of a missing field makes what is
-        observed below that field, up to a factor.
-        """
-        return self._sweep(cells, logs, _UNWEIGHTED, 0.0)[1]
-
-    def update(self, cells: Ints, logs: Floats, half_life: float) -> None:
-        """Score each row as `score` does, and then count it."""
-        self.unit = self._sweep(cells, logs, _UNWEIGHTED, 2.0 ** min(1 / half_life, 32))[0]
-
-    def add(self, cells: Ints, weights: Floats) -> None:
+    def add(self, cells: Cells, weights: Floats) -> None:
         """Count rows with these weights, where the latest record has 1."""
-        self.unit = self._sweep(cells, np.zeros(len(cells)), weights, 1.0)[0]
+        sweep(cells, bool((cells < 0).any()), np.zeros(len(weights)), weights, self.forest, 1.0)
 
-    def draw(self, given: Ints, n: int, rng: np.random.Generator) -> Ints:
+    def draw(self, given: Cells, n: int, rng: np.random.Generator) -> Cells:
         """Cells [n, width] that agree with `given` [width] wherever that is not −1."""
-        evidence = self.score(given[None], np.zeros(1))
+        evidence = self._evidence(given)
         cells = np.tile(given, (n, 1))
-        for j in self._order[given[self._order] < 0]:
+        for j in self.forest.order[given[self.forest.order] < 0]:
             contexts, chances = self._posteriors(j, evidence)
             drawn = (
                 contexts[cells[:, self.parents[j]]] if self.parents[j] >= 0 else np.zeros(n, int)
@@ -91,9 +101,9 @@ class Counts:
                 cells[rows, j] = rng.choice(self.sizes[j], len(rows), p=chances[context])
         return cells
 
-    def masses(self, given: Ints, field: int) -> Floats:
+    def masses(self, given: Cells, field: int) -> Floats:
         """The probability of each cell of a field that `given` [width] lacks."""
-        evidence = self.score(given[None], np.zeros(1))
+        evidence = self._evidence(given)
         path = [field]
         while (top := self.parents[path[-1]]) >= 0 and given[top] < 0:
             path.append(top)
@@ -105,10 +115,10 @@ class Counts:
 
     def _posteriors(self, j: int, evidence: Floats) -> tuple[Ints, Floats]:
         """A field's contexts, and P(cell | context, what is observed below) [contexts, cells]."""
-        parent, size, across, down, at_cell, at_context, at_margin, at_table = self._layout[j]
+        parent, size, across, down, at_cell, at_context, at_margin, at_table = self.forest.layout[j]
         groups = self.groups[at_cell:][:size]
         own = slice(at_margin, at_margin + size + across + 1)
-        margins = self.margins[own] / self.unit + self._priors[own]
+        margins = self.margins[own] / self.unit + self.forest.priors[own]
         table = self.tables[at_table:][: down * (across + 1)].reshape(down, -1) / self.unit
         shares = table[:, :-1] + CONTEXT_PRIOR * margins[size:-1] / margins[-1]
         chances = shares[:, groups] * margins[:size] / margins[size + groups]
@@ -116,13 +126,9 @@ class Counts:
         contexts = self.contexts[at_context:][: self.sizes[parent] if parent >= 0 else 1]
         return contexts, chances / chances.sum(axis=1, keepdims=True)
 
-    def _sweep(
-        self, cells: Ints, logs: Floats, weights: Floats, growth: float
-    ) -> tuple[float, Floats]:
-        return sweep(
-            cells, logs, weights, self._layout, self._order, self.groups, self.contexts,
-            self._priors, self.margins, self.tables, float(self.unit), growth,
-        )  # fmt: skip
+    def _evidence(self, given: Cells) -> Floats:
+        """How likely each cell of a missing field makes what is seen below it, up to a factor."""
+        return sweep(given[:, None].copy(), True, np.zeros(1), UNWEIGHTED, self.forest, 0.0)
 
 
 def _lay_out(counts: Counts) -> tuple[Ints, int, int]:

@@ -1,19 +1,23 @@
 """The grid as a member of the pool."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints
+from anydensity._arrays import Floats, kernel
 from anydensity._members.base import Sample
-from anydensity._members.grid.axes import Axes
+from anydensity._members.calls import Bundle, bundle
+from anydensity._members.grid.axes import Axes, Cells, locate
 from anydensity._members.grid.counts import Counts
 from anydensity._members.grid.structure import MOST_CATEGORIES, MOST_ROWS, search
+from anydensity._members.grid.sweep import sweep
 from anydensity._modl.forest import SCREEN_ROWS, searched_pairs
 from anydensity._state import stored
 
-_BLOCK = 1024  # Rows located at a time, so that their cells stay in the cache.
+_BLOCK = 256  # Rows located at a time, so that they and their cells stay in the cache.
+_PADDING = 16  # Keeps the fields' cells from competing for the same lines of it.
 
 
 @stored("grid")
@@ -32,6 +36,9 @@ class GridForest:
         if not np.array_equal(self.axes.sizes, self.counts.sizes):
             raise ValueError("the axes and the counts have different cells")
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return GridForest, (self.half_life, self.linked, self.axes, self.counts)
+
     @classmethod
     def fit(cls, sample: Sample, half_life: float, edges: bool = True) -> Self:
         """Search the structure and count the sample. With no `edges`, fields are independent.
@@ -40,9 +47,7 @@ class GridForest:
         """
         rows, weights = sample.weighted(half_life)
         axes, counts = search(sample.space, sample.rows, edges)
-        for start in range(0, len(rows), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            counts.add(axes.locate(rows[block], True)[0], weights[block])
+        counts.add(axes.locate(rows, True)[0], weights)
         return cls(float(half_life), edges, axes, counts)
 
     @staticmethod
@@ -81,16 +86,23 @@ class GridForest:
     def cdf(self, given: Floats, field: int, values: Floats) -> Floats:
         return self.axes.cdf(field, self.counts.masses(self._cells(given), field), values)
 
-    def _cells(self, given: Floats) -> Ints:
+    def _cells(self, given: Floats) -> Cells:
         return self.axes.locate(given[None], False)[0].ravel()
 
+    @cached_property
+    def _bundle(self) -> Bundle:
+        return bundle((self.axes.search, self.counts.forest, 2.0 ** min(1 / self.half_life, 32)))
+
     def _score(self, rows: Floats, learn: bool) -> Floats:
-        if len(rows) > _BLOCK:
-            starts = range(0, len(rows), _BLOCK)
-            return np.concatenate([self._score(rows[at : at + _BLOCK], learn) for at in starts])
-        cells, logs = self.axes.locate(rows, learn)
-        if learn:
-            self.counts.update(cells, logs, self.half_life)
-        else:
-            self.counts.score(cells, logs)
-        return logs
+        _run(self._bundle, self.axes.checked(rows), learn, out := np.empty(len(rows)))
+        return out
+
+
+@kernel
+def _run(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
+    search, forest, growth = state.items
+    cells = np.empty((rows.shape[1], min(len(rows), _BLOCK) + _PADDING), np.int32)
+    for start in range(0, len(rows), _BLOCK):
+        logs = out[start : start + _BLOCK]
+        gaps = locate(rows[start : start + _BLOCK], search, learn, cells, logs)
+        sweep(cells, gaps, logs, out[:0], forest, growth if learn else 0.0)

@@ -94,10 +94,10 @@ def _encode(rows: Floats, space: Space, numeric: list[_Numeric], ranks: list[Int
     """The fine cell of each value [width, n]."""
     fine = Axes.lay([own.fine for own in numeric], space.resolution, space.resolution, space.sizes)
     cells, _ = fine.locate(rows, False)
-    codes = np.empty(cells.T.shape, np.uint8)
+    codes = np.empty(cells.shape, np.uint8)
     inner = [
         np.concatenate(([MISSING], np.arange(len(own.fine) - 1), [MISSING])) for own in numeric
     ]
     for j, labels in enumerate(inner + ranks):
-        codes[j] = np.append(labels, MISSING)[cells[:, j]]
+        codes[j] = np.append(labels, MISSING)[cells[j]]
     return codes

@@ -1,20 +1,44 @@
 """The loop that scores and counts records on a forest. `Counts` describes its arrays."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, kernel
 from anydensity._members.calls import stage, subroutine
-from anydensity._simd import get, put
+from anydensity._members.grid.axes import Cells
+from anydensity._simd import (
+    DOUBLE_LANES,
+    beyond,
+    fused,
+    get,
+    load,
+    maximum,
+    precise_log,
+    put,
+    store,
+)
 
 CONTEXT_PRIOR = 4.0  # Records imagined in each context, spread as the field's marginal.
 _RESCALE = 2.0**64
+_RUN = 512  # Rows that go through a field together.
+_SPILL = 12  # Fields whose probabilities multiply without underflow.
 
 # The columns of the layout: a field's parent, its sizes, and where its part of each array starts.
 PARENT, CELLS, GROUPS, CONTEXTS, AT_CELL, AT_CONTEXT, AT_MARGIN, AT_TABLE = range(8)
 
 _u = np.uint64  # An unsigned index spares the test for a negative one.
+
+
+class Forest(NamedTuple):
+    layout: Ints
+    order: Ints  # parents first
+    groups: Ints
+    contexts: Ints
+    priors: Floats
+    margins: Floats
+    tables: Floats
+    unit: Floats  # [1]
 
 
 @stage
@@ -45,34 +69,34 @@ def _message(
     """
     size, across, at_cell = layout[j, CELLS], layout[j, GROUPS], layout[j, AT_CELL]
     at_margin, at_context = layout[j, AT_MARGIN], layout[j, AT_CONTEXT]
-    # scratch[0] holds the probability given each group, and scratch[1] given each context.
+    by_group, by_context = scratch, scratch[len(groups) :]  # the probability given each
     first = groups[at_cell + cell] if cell >= 0 else 0
     stop = first + 1 if cell >= 0 else across
     for group in range(first, stop):
-        scratch[0, group] = 0.0
+        by_group[group] = 0.0
     marginal = 0.0
     for c in range(max(cell, 0), cell + 1 if cell >= 0 else size):
         below = evidence[at_cell + c] if cell < 0 else 1.0
         mass = _smoothed(margins, priors, unit, at_margin + c) * below
-        scratch[0, groups[at_cell + c]] += mass
+        by_group[groups[at_cell + c]] += mass
         marginal += mass
     marginal /= _smoothed(margins, priors, unit, at_margin + size + across)
     for group in range(first, stop):
-        scratch[0, group] /= _smoothed(margins, priors, unit, at_margin + size + group)
+        by_group[group] /= _smoothed(margins, priors, unit, at_margin + size + group)
     imagined = CONTEXT_PRIOR * unit
     low = contexts[at_context + above] if above >= 0 else 0
     for context in range(low, low + 1 if above >= 0 else layout[j, CONTEXTS]):
         row = layout[j, AT_TABLE] + context * (across + 1)
         chance = imagined * marginal
         for group in range(first, stop):
-            chance += tables[_u(row + group)] * scratch[0, _u(group)]
-        scratch[1, context] = chance / (tables[row + across] + imagined)
+            chance += tables[_u(row + group)] * by_group[_u(group)]
+        by_context[context] = chance / (tables[row + across] + imagined)
     if above >= 0:
-        return float(scratch[1, low])
+        return float(by_context[low])
     at, size, peak = layout[layout[j, PARENT], AT_CELL], layout[layout[j, PARENT], CELLS], 0.0
     for c in range(size):
         earlier = 1.0 if first_child else evidence[_u(at + c)]
-        evidence[_u(at + c)] = earlier * scratch[1, _u(contexts[_u(at_context + c)])]
+        evidence[_u(at + c)] = earlier * by_context[_u(contexts[_u(at_context + c)])]
         peak = max(peak, evidence[_u(at + c)])
     for c in range(size):
         put(evidence, at + c, get(evidence, at + c) / peak)
@@ -81,108 +105,136 @@ def _message(
 
 @stage
 def _step(
-    j: int, cells: Ints, start: int, stop: int, layout: Ints, groups: Ints, contexts: Ints,
-    priors: Floats, margins: Floats, tables: Floats, each: Floats, logs: Floats, counting: bool,
+    j: int, cells: Cells, start: int, count: int, layout: Ints, groups: Ints, contexts: Ints,
+    priors: Floats, margins: Floats, tables: Floats, units: Floats, weights: Floats,
+    chances: Floats, counting: bool,
 ) -> None:  # fmt: skip
-    """Score and count field j in rows that hold it and its parent.
-
-    `each` [n, 3] has a row's unit, its weight, and its chance so far, which spills into `logs`.
-    """
-    width, parent, across = cells.shape[1], layout[j, PARENT], layout[j, GROUPS]
-    at_cell, at_context, at_table = layout[j, AT_CELL], layout[j, AT_CONTEXT], layout[j, AT_TABLE]
-    at_margin = layout[j, AT_MARGIN]
-    at_groups = at_margin + layout[j, CELLS]
-    counted, prior = get(margins, at_groups + across), get(priors, at_groups + across)
-    for i in range(start, stop):
-        cell, above = (
-            get(cells, i * width + j),
-            get(cells, i * width + parent) if parent >= 0 else 0,
+    """Score and count field j in `count` rows from `start`, which hold it and its parent."""
+    parent, size, across = layout[j, PARENT], layout[j, CELLS], layout[j, GROUPS]
+    own, by_cell = beyond(cells, j * cells.shape[1] + start), beyond(margins, layout[j, AT_MARGIN])
+    by_group, group_priors = beyond(by_cell, size), beyond(priors, layout[j, AT_MARGIN] + size)
+    counted, prior = get(by_group, across), get(group_priors, across)
+    cell_prior = get(group_priors, -1)
+    if parent < 0:
+        for i in range(count):
+            cell, unit = get(own, i), get(units, i)
+            chance = (get(by_cell, cell) + cell_prior * unit) / (counted + prior * unit)
+            put(chances, i, get(chances, i) * chance)
+            if counting:
+                group = get(groups, layout[j, AT_CELL] + cell)
+                counted += get(weights, i)
+                put(by_cell, cell, get(by_cell, cell) + get(weights, i))
+                put(by_group, group, get(by_group, group) + get(weights, i))
+    else:
+        parents, table = (
+            beyond(cells, parent * cells.shape[1] + start),
+            beyond(tables, layout[j, AT_TABLE]),
         )
-        group = get(groups, at_cell + cell)
-        row = at_table + get(contexts, at_context + above) * (across + 1)
-        in_cell, in_group = get(margins, at_margin + cell), get(margins, at_groups + group)
-        in_pair, in_context = get(tables, row + group), get(tables, row + across)
-        unit, weight = get(each, 3 * i), get(each, 3 * i + 1)
-        imagined, total = CONTEXT_PRIOR * unit, counted + prior * unit
-        smoothed = in_group + get(priors, at_groups + group) * unit
-        chance = (in_pair * total + imagined * smoothed) * _smoothed(
-            margins, priors, unit, at_margin + cell
+        groups, contexts = (
+            beyond(groups, layout[j, AT_CELL]),
+            beyond(contexts, layout[j, AT_CONTEXT]),
         )
-        product = get(each, 3 * i + 2) * (chance / ((in_context + imagined) * total * smoothed))
-        if product < 1e-200:
-            put(logs, i, get(logs, i) + math.log(product))
-            product = 1.0
-        put(each, 3 * i + 2, product)
-        if counting:
-            counted += weight
-            put(margins, at_margin + cell, in_cell + weight)
-            put(margins, at_groups + group, in_group + weight)
-            if parent >= 0:
-                put(tables, row + group, in_pair + weight)
-                put(tables, row + across, in_context + weight)
+        for i in range(count):
+            cell, row = get(own, i), beyond(table, get(contexts, get(parents, i)) * (across + 1))
+            group, unit = get(groups, cell), get(units, i)
+            in_cell, in_group = get(by_cell, cell), get(by_group, group)
+            in_pair, in_context = get(row, group), get(row, across)
+            imagined, total = CONTEXT_PRIOR * unit, fused(prior, unit, counted)
+            smoothed = fused(get(group_priors, group), unit, in_group)
+            chance = fused(in_pair, total, imagined * smoothed) * fused(cell_prior, unit, in_cell)
+            put(
+                chances,
+                i,
+                get(chances, i) * (chance / ((in_context + imagined) * total * smoothed)),
+            )
+            if counting:
+                weight = get(weights, i)
+                counted += weight
+                put(by_cell, cell, in_cell + weight)
+                put(by_group, group, in_group + weight)
+                put(row, group, in_pair + weight)
+                put(row, across, in_context + weight)
     if counting:
-        put(margins, at_groups + across, counted)
+        put(by_group, across, counted)
+
+
+@stage
+def _spill(chances: Floats, logs: Floats, start: int, count: int) -> None:
+    """Move the logs of the rows' chances to `logs`, and leave 1."""
+    for i in range(0, count, DOUBLE_LANES):
+        store(chances, i, precise_log(maximum(load(chances, i), 1e-300)))
+    for i in range(count):
+        put(logs, start + i, get(logs, start + i) + get(chances, i))
+    for i in range(0, count, DOUBLE_LANES):
+        store(chances, i, 1.0)
 
 
 @kernel
 def sweep(
-    cells: Ints, logs: Floats, weights: Floats, layout: Ints, order: Ints, groups: Ints,
-    contexts: Ints, priors: Floats, margins: Floats, tables: Floats, unit: float, growth: float,
-) -> tuple[float, Floats]:  # fmt: skip
-    """Add each row's score to `logs`, and count it unless `growth` is 0.
+    cells: Cells, gaps: bool, logs: Floats, weights: Floats, forest: Forest, growth: float
+) -> Floats:
+    """Add each row's score to `logs` [n], and count it unless `growth` is 0.
 
-    Returns the unit, and the evidence of the last row with a missing field. Messages go from the
-    leaves to the roots. A field's counts are its own, so a run of complete rows goes one field at
-    a time. Only a missing field with something observed below it costs a sum over cells;
-    `informed` holds the last row, from 1, in which a field was such a one.
+    `cells` is [width, n or more], and holds no −1 unless `gaps`. Returns the evidence of the last
+    row with a missing field. Messages go from the leaves to the roots. A field's counts are its
+    own, so a run of complete rows goes one field at a time. Only a missing field with something
+    observed below it costs a sum over cells; `informed` holds the last row, from 1, in which a
+    field was such a one.
     """
-    (n, width), start = cells.shape, 0
-    each, informed = np.empty((n, 3)), np.zeros(width, np.int64)
-    evidence, scratch = np.ones(len(groups)), np.empty((2, len(groups)))
+    layout, order, groups, contexts, priors, margins, tables, latest = forest
+    n, (width, stride), start, unit = len(logs), cells.shape, 0, latest[0]
+    room = min(n, _RUN) + DOUBLE_LANES
+    each = np.empty(3 * room + 2 * len(groups) * gaps + width)
+    units, counted, chances = each[:room], each[room : 2 * room], each[2 * room : 3 * room]
+    informed, scratch = each[3 * room : 3 * room + width], each[3 * room + width :]
+    evidence = np.empty(len(groups) * gaps)
+    for at in range(len(evidence)):
+        put(evidence, at, 1.0)
+    for j in range(width):
+        put(informed, j, 0.0)
+    for i in range(0, room - DOUBLE_LANES, DOUBLE_LANES):
+        store(chances, i, 1.0)
     while start < n:
-        stop, holes = start, False
-        while stop < n and not holes and (unit <= _RESCALE or stop == start):
-            signs = 0
-            for j in range(width):
-                signs |= get(cells, stop * width + j)
-            if signs < 0 and stop > start:
+        if unit > _RESCALE and growth != 0:
+            unit /= _RESCALE
+            for at in range(len(margins)):
+                put(margins, at, get(margins, at) / _RESCALE)
+            for at in range(len(tables)):
+                put(tables, at, get(tables, at) / _RESCALE)
+        count, signs = 0, 0
+        while count < min(n - start, _RUN) and signs >= 0 and (unit <= _RESCALE or not count):
+            for j in range(width if gaps else 0):
+                signs |= get(cells, j * stride + start + count)
+            if signs < 0 and count:
                 break
-            if unit > _RESCALE and growth != 0:
-                unit /= _RESCALE
-                for at in range(len(margins)):
-                    put(margins, at, get(margins, at) / _RESCALE)
-                for at in range(len(tables)):
-                    put(tables, at, get(tables, at) / _RESCALE)
-            put(each, 3 * stop, unit)
+            put(units, count, unit)
             unit *= growth if growth != 0 else 1.0
-            put(each, 3 * stop + 1, unit * (get(weights, stop) if len(weights) else 1.0))
-            put(each, 3 * stop + 2, 1.0)
-            stop, holes = stop + 1, signs < 0
+            put(counted, count, unit * get(weights, start + count) if len(weights) else unit)
+            count += 1
         for step in range(width):
             j = get(order, width - 1 - step)
-            cell, parent = get(cells, start * width + j), layout[j, PARENT]
-            above = get(cells, start * width + parent) if parent >= 0 else 0
+            cell, parent = get(cells, j * stride + start) + 0, layout[j, PARENT]
+            above = get(cells, parent * stride + start) + 0 if parent >= 0 else 0
             if cell >= 0 and above >= 0:
                 _step(
-                    j, cells, start, stop, layout, groups, contexts, priors, margins, tables,
-                    each, logs, growth != 0,
+                    j, cells, start, count, layout, groups, contexts, priors, margins, tables,
+                    units, counted, chances, growth != 0,
                 )  # fmt: skip
-            elif cell >= 0 or get(informed, j) == stop:
-                first_child = above < 0 and get(informed, parent) != stop
-                product = get(each, 3 * start + 2) * _message(
+            elif cell >= 0 or get(informed, j) == start + 1:
+                first_child = above < 0 and get(informed, parent) != start + 1
+                chances[0] *= _message(
                     j, cell, above, layout, groups, contexts, priors, margins, tables,
-                    get(each, 3 * start), evidence, scratch, first_child,
+                    get(units, 0), evidence, scratch, first_child,
                 )  # fmt: skip
-                if product < 1e-200:
-                    put(logs, start, get(logs, start) + math.log(product))
-                put(each, 3 * start + 2, 1.0 if product < 1e-200 else product)
                 if first_child:
-                    put(informed, parent, stop)
+                    put(informed, parent, start + 1)
                 if cell >= 0 and growth != 0:
                     size, group = layout[j, CELLS], get(groups, layout[j, AT_CELL] + cell)
                     for at in (cell, size + group, size + layout[j, GROUPS]):
-                        margins[layout[j, AT_MARGIN] + at] += get(each, 3 * start + 1)
-        for i in range(start, stop):
-            put(logs, i, get(logs, i) + math.log(get(each, 3 * i + 2)))
-        start = stop
-    return unit, evidence
+                        margins[layout[j, AT_MARGIN] + at] += get(counted, 0)
+            if step % _SPILL == _SPILL - 1 or step == width - 1:
+                _spill(chances, logs, start, count)
+        start += count
+    if growth != 0:
+        latest[0] = unit
+    return evidence
