@@ -1,7 +1,7 @@
 """Array types, and the decorator that compiles kernels over them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -14,6 +14,16 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Call(NamedTuple):
+    """A kernel that writes its results into its arguments: to be run now, or put in a chain."""
+
+    kernel: Callable[..., object]
+    arguments: tuple[Any, ...]
+
+    def run(self) -> None:
+        self.kernel(*self.arguments)
 
 
 def kernel(function: _F) -> _F:

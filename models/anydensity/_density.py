@@ -36,7 +36,8 @@ class Density:
 
     def combine(self, table: Floats) -> Floats:
         """The stack's log density [n], from the members'."""
-        return _combine(np.ascontiguousarray(table), self.weights)
+        combine(np.ascontiguousarray(table), self.weights, out := np.empty(table.shape[1]))
+        return out
 
     def logpdf(self, rows: Floats) -> Floats:
         return self.combine(self.table(rows))
@@ -62,13 +63,12 @@ class Density:
 
 
 @kernel
-def _combine(table: Floats, weights: Floats) -> Floats:
-    out = np.empty(table.shape[1])
+def combine(table: Floats, weights: Floats, out: Floats) -> None:
     for i in range(len(out)):
         best, whole = table[0, i], 0.0
         for m in range(len(table)):
-            best = max(best, table[m, i])
+            best = table[m, i] if table[m, i] > best else best
         for m in range(len(table)):
-            whole += weights[m] * math.exp(table[m, i] - best)
+            if table[m, i] == table[m, i]:
+                whole += weights[m] * math.exp(table[m, i] - best)
         out[i] = best + math.log(whole)
-    return out

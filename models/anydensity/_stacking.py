@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints, Singles, kernel, random_slot
+from anydensity._arrays import Call, Floats, Ints, Singles, kernel, random_slot
 from anydensity._members.calls import aligned, stage, subroutine
 from anydensity._simd import (
     DOUBLE_LANES,
@@ -78,20 +78,22 @@ class Stacker:
 
     @property
     def weights(self) -> Floats:
-        weights: Floats = (1 - FLOOR) * (self.fitted + self.blend * (self.quick - self.fitted))
-        weights[0] += FLOOR
-        return weights
+        self.weighing(out := np.empty(len(self.fitted))).run()
+        return out
 
     def update(self, log_densities: Floats) -> Floats:
         """The stack's log density for each column of [K, n], re-stacking as they go by."""
         out = np.empty(log_densities.shape[1])
-        restack(*self.arrays, np.ascontiguousarray(log_densities), out)
+        self.updating(np.ascontiguousarray(log_densities), out).run()
         return out
 
-    @property
-    def arrays(self) -> tuple[Singles, Floats, Floats, Floats, Ints]:
-        """The state as `restack` takes it, until a member is added or removed."""
-        return self._padded, self.fitted, self.quick, self.blend, self.seen
+    def weighing(self, out: Floats) -> Call:
+        """`weights` as a call. This and the next are good until a member is added or removed."""
+        return Call(_weigh, (self.fitted, self.quick, self.blend, out))
+
+    def updating(self, log_densities: Floats, out: Floats) -> Call:
+        state = self._padded, self.fitted, self.quick, self.blend, self.seen
+        return Call(_update, (*state, log_densities, out))
 
     def add(self) -> None:
         self._hold(np.vstack([self.table, np.ones((1, ROWS), np.float32)]))
@@ -124,6 +126,13 @@ def stack(log_densities: Floats, iterations: int = 200) -> Floats:
         if credit.max() < 1 + 1e-3:  # log of the largest credit bounds what is left to gain
             break
     return np.asarray(weights / weights.sum())
+
+
+@kernel
+def _weigh(fitted: Floats, quick: Floats, blend: Floats, out: Floats) -> None:
+    for m in range(len(out)):
+        put(out, m, (1 - FLOOR) * (fitted[m] + blend[0] * (quick[m] - fitted[m])))
+    out[0] += FLOOR
 
 
 @stage
@@ -206,7 +215,7 @@ def _place(m: int) -> int:
 
 
 @kernel
-def restack(
+def _update(
     table: Singles, fitted: Floats, quick: Floats, blend: Floats, seen: Ints, scores: Floats,
     out: Floats,
 ) -> None:  # fmt: skip

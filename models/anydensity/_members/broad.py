@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtr
 
-from anydensity._arrays import Floats, kernel
-from anydensity._members.base import Sample, Space
+from anydensity._arrays import Call, Floats, kernel
+from anydensity._members.base import Compiled, Sample, Space
 from anydensity._members.calls import subroutine
 from anydensity._members.warp import moments
 from anydensity._simd import DOUBLE_LANES, beyond, fma, fused, get, load, precise_log, put, store
@@ -20,7 +20,7 @@ _LOG_PEAK = math.log(2 / (math.pi * math.sqrt(3)))
 
 @stored("broad")
 @dataclass(frozen=True)
-class Broad:
+class Broad(Compiled):
     """Independent Student-t fields and uniform categories. It is refitted, and never learns."""
 
     space: Space
@@ -42,11 +42,8 @@ class Broad:
     def work(self) -> float:
         return 10.0 + 2 * self.space.width
 
-    def logpdf(self, rows: Floats) -> Floats:
-        _logpdf(*self._arrays, np.ascontiguousarray(rows), out := np.empty(len(rows)))
-        return out
-
-    update = logpdf
+    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
+        return Call(_logpdf, (*self._arrays, rows, out))
 
     @cached_property
     def _arrays(self) -> tuple[Floats, Floats, Floats, Floats]:

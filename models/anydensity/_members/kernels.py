@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints, Singles, kernel, random_slot
-from anydensity._members.base import Sample, Space
+from anydensity._arrays import Call, Floats, Ints, Singles, kernel, random_slot
+from anydensity._members.base import Compiled, Sample, Space
 from anydensity._members.calls import aligned, stage
 from anydensity._members.warp import moments
 from anydensity._simd import (
@@ -33,7 +33,7 @@ _LOYALTY = 0.9  # the share of a point's kernel on its own category; the rest is
 
 @stored("kernels")
 @dataclass
-class Kernels:
+class Kernels(Compiled):
     """A kernel on each point. A new record takes a random slot, so old points fade away.
 
     `points` is [width, capacity], with numeric fields centred and in bandwidths.
@@ -81,11 +81,10 @@ class Kernels:
     def work(self) -> float:
         return kernel_work(self.space, self.points.shape[1])
 
-    def logpdf(self, rows: Floats) -> Floats:
-        return self._run(rows, False)[0]
-
-    def update(self, rows: Floats) -> Floats:
-        return self._run(rows, True)[0]
+    def call(self, rows: Floats, learn: bool, out: Floats, terms: Singles | None = None) -> Call:
+        state = self.centre, self.widths, self.space.sizes, self.points, self.clock
+        terms = np.zeros(self.points.shape[1] + LANES, np.float32) if terms is None else terms
+        return Call(_run, (*state, rows, learn, out, terms))
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         d, shares = self.space.numeric, self._shares(given)
@@ -104,13 +103,11 @@ class Kernels:
 
     def _shares(self, given: Floats) -> Floats:
         """Each point's weight given the observed cells; equal where none reaches them."""
-        shares = self._run(given[None], False)[1][: self.clock[0]].astype(np.float64)
+        terms = aligned(np.zeros(self.points.shape[1], np.float32))
+        self.call(np.ascontiguousarray(given[None]), False, np.empty(1), terms).run()
+        shares = terms[: self.clock[0]].astype(np.float64)
         shares = shares if shares.any() else np.ones_like(shares)
         return np.asarray(shares / shares.sum())
-
-    def _run(self, rows: Floats, learn: bool) -> tuple[Floats, Singles]:
-        state = self.centre, self.widths, self.space.sizes, self.points, self.clock
-        return _run(*state, np.ascontiguousarray(rows), learn)
 
 
 def kernel_work(space: Space, capacity: int) -> float:
@@ -167,19 +164,14 @@ def _sum_terms(
 @kernel
 def _run(
     centre: Floats, widths: Floats, sizes: Ints, points: Singles, clock: Ints,
-    rows: Floats, learn: bool,
-) -> tuple[Floats, Singles]:  # fmt: skip
+    rows: Floats, learn: bool, out: Floats, terms: Singles,
+) -> None:  # fmt: skip
     """log of the mean over points of Π max(0, 1 − |z − point|) / width, for rows [n, width].
 
-    Also returns each point's term for the last row, to within 1e-30.
+    `terms`, from its first cache line on, gets each point's term for the last row, within 1e-30.
     """
     d, (width, capacity) = len(centre), points.shape
-    out, terms, log_widths = (
-        np.empty(len(rows)),
-        np.zeros(capacity + LANES, np.float32),
-        np.empty(d),
-    )
-    terms = terms[misfit(terms) :]
+    terms, log_widths = terms[misfit(terms) :], np.empty(d)
     # For each observed field, where its points start, and its value, height and floor.
     fields, shapes = np.zeros(width + 4, np.int64), np.zeros(3 * (width + 4), np.float32)
     live = np.zeros(capacity // LANES, np.int64)
@@ -215,4 +207,3 @@ def _run(
                 put(points, get(fields, at) + slot, get(shapes, 3 * at))
             clock[0] = min(held + 1, capacity)
             clock[1] += 1
-    return out, terms

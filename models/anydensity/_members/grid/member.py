@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from anydensity._arrays import Floats, kernel
-from anydensity._members.base import Sample
+from anydensity._arrays import Call, Floats, kernel
+from anydensity._members.base import Compiled, Sample
 from anydensity._members.calls import Bundle, bundle
 from anydensity._members.grid.axes import Axes, Cells, locate
 from anydensity._members.grid.counts import Counts
@@ -22,7 +22,7 @@ _PADDING = 16  # Keeps the fields' cells from competing for the same lines of it
 
 @stored("grid")
 @dataclass(eq=False)
-class GridForest:
+class GridForest(Compiled):
     """p(root) · Π p(child | its parent's cell). `fit` sets the structure, and `update` counts."""
 
     half_life: float
@@ -70,11 +70,8 @@ class GridForest:
     def work(self) -> float:
         return 10.0 + 7.5 * len(self.axes.sizes)
 
-    def logpdf(self, rows: Floats) -> Floats:
-        return self._score(rows, False)
-
-    def update(self, rows: Floats) -> Floats:
-        return self._score(rows, True)
+    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
+        return Call(_run, (self._bundle, self.axes.checked(rows), learn, out))
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         cells = self.counts.draw(self._cells(given), n, rng)
@@ -92,10 +89,6 @@ class GridForest:
     @cached_property
     def _bundle(self) -> Bundle:
         return bundle((self.axes.search, self.counts.forest, 2.0 ** min(1 / self.half_life, 32)))
-
-    def _score(self, rows: Floats, learn: bool) -> Floats:
-        _run(self._bundle, self.axes.checked(rows), learn, out := np.empty(len(rows)))
-        return out
 
 
 @kernel

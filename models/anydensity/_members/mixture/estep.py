@@ -170,8 +170,10 @@ def _stretch(
 
 
 @kernel
-def run(state: Bundle, rows: Floats, mode: int, weights: Floats, posterior: Singles) -> Floats:
-    """The log densities of `rows` [n, width].
+def run(
+    state: Bundle, rows: Floats, mode: int, weights: Floats, posterior: Singles, out: Floats
+) -> None:
+    """Write the log densities of `rows` [n, width] to `out`.
 
     SUMMARISE also adds the rows to the state's summary, with `weights` [n] unless that is empty.
     LEARN adds them and takes an M-step after each block. Unless `posterior` is empty, it is
@@ -190,10 +192,9 @@ def run(state: Bundle, rows: Floats, mode: int, weights: Floats, posterior: Sing
         thin[b + k * LANES : c], thin[c : c + n], thin[c + n : c + n + LANES],
         thin[c + n + LANES :], np.empty((3, h + 2, h)), np.empty(h, np.int64),
     )  # fmt: skip
-    out, at = np.empty(len(rows)), 0
+    at = 0
     while at < len(rows):
         at = _stretch(form, summary, fit, tracker, tile, rows, at, mode, weights, posterior, out)
         if mode == LEARN and clock[SEEN] % LANES == 0 and clock[FILL] >= clock[BLOCK]:
             keep = 0.5 ** (clock[FILL] / _memory(form.half_life, clock[AGE]))
             end_block(form, totals, summary, fit, tracker, keep)
-    return out

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from anydensity._arrays import Floats, Ints, Singles
-from anydensity._members.base import Space
+from anydensity._arrays import Call, Floats, Ints, Singles
+from anydensity._members.base import Compiled, Space
 from anydensity._members.calls import Bundle, aligned, bundle
 from anydensity._members.mixture.estep import LEARN, SCORE, SUMMARISE, end_block, run
 from anydensity._members.mixture.gaps import regress
@@ -55,7 +55,7 @@ class Design:
 
 @stored("mixture")
 @dataclass
-class Mixture:
+class Mixture(Compiled):
     """k components over warped numeric fields, each with a table for each categorical field."""
 
     space: Space
@@ -97,11 +97,9 @@ class Mixture:
     def work(self) -> float:
         return self.design.work(self.space)
 
-    def logpdf(self, rows: Floats) -> Floats:
-        return run(self._bundle, np.ascontiguousarray(rows), SCORE, _UNWEIGHTED, _NO_POSTERIOR)
-
-    def update(self, rows: Floats) -> Floats:
-        return run(self._bundle, np.ascontiguousarray(rows), LEARN, _UNWEIGHTED, _NO_POSTERIOR)
+    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
+        mode = LEARN if learn else SCORE
+        return Call(run, (self._bundle, rows, mode, _UNWEIGHTED, _NO_POSTERIOR, out))
 
     def summarise(self, rows: Floats, weights: Floats) -> tuple[Statistics, Floats]:
         """The additive statistics of `rows` under the present parameters, and their scores."""
@@ -109,7 +107,8 @@ class Mixture:
         summary = Statistics.zeros(self.design.k, form)
         state = bundle((form, totals, summary, fit, tracker))
         rows, weights = np.ascontiguousarray(rows), np.ascontiguousarray(weights)
-        return summary, run(state, rows, SUMMARISE, weights, _NO_POSTERIOR)
+        run(state, rows, SUMMARISE, weights, _NO_POSTERIOR, out := np.empty(len(rows)))
+        return summary, out
 
     def absorb(self, summary: Statistics, keep: float) -> None:
         """An M-step on `keep` times the memory plus `summary`, which is used up."""
@@ -120,7 +119,14 @@ class Mixture:
     def posterior(self, rows: Floats) -> Singles:
         """Each component's responsibility [n, k] for each row."""
         posterior = np.empty((len(rows), self.design.k), np.float32)
-        run(self._bundle, np.ascontiguousarray(rows), SCORE, _UNWEIGHTED, posterior)
+        run(
+            self._bundle,
+            np.ascontiguousarray(rows),
+            SCORE,
+            _UNWEIGHTED,
+            posterior,
+            np.empty(len(rows)),
+        )
         return posterior
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
