@@ -7,7 +7,7 @@ import numpy as np
 
 from anydensity._arrays import Bools, Floats
 from anydensity._options import Options
-from anydensity._table import Table
+from anydensity._table import Flat, Table
 from anydensity._times import epoch_seconds
 from anydensity._values import label
 
@@ -47,10 +47,18 @@ def key_fields(key: str, options: Options) -> dict[str, str | None] | None:
     return dict(zip(options.key, values, strict=True)) if options.key else None
 
 
+def key_of(record: Flat, options: Options) -> str:
+    return _JOINT.join([_key_part(record.get(name)) for name in options.key])
+
+
+def _key_part(cell: object) -> str:
+    return (label(cell) or "").replace(_JOINT, " ")
+
+
 def _labels(table: Table, name: str, known: Container[str]) -> list[str]:
     if name not in table.columns:
         return [""] * table.size
     return [
-        cell if type(cell) is str and cell in known else (label(cell) or "").replace(_JOINT, " ")
+        cell if type(cell) is str and cell in known else _key_part(cell)
         for cell in table.columns[name].tolist()
     ]

@@ -138,6 +138,26 @@ class Learner:
         step = self.target.predict if self.paused else self.target.update
         return replace(scores, predictions=step(table))
 
+    @property
+    def room(self) -> int:
+        """How many records may be learned before `follow` must hear of them."""
+        if self.stream is None or self.paused:
+            return 0
+        return max(min(self.period - self.unreviewed, self.stream.room), 0)
+
+    def follow(
+        self, table: Table, log_density: Floats, stacked: Floats, members: Floats, alerts: int
+    ) -> None:
+        """The rest of `update`, for records that the pool and the judge have learned."""
+        assert self.stream
+        declared, rows = self.schema.declared_resolution(self.options), self._admit(table)
+        forward = self.stream.follow(rows, stacked, members, declared, self.options.seed)
+        self.seen += table.size
+        if self._count(table, forward._replace(log_density=log_density), alerts):
+            self._review(self.seen)
+        if self.target:
+            self.target.update(table)
+
     def score(self, table: Table, history: History | None = None) -> Scores:
         """Score without changing anything. `history` links the tables of one sequence."""
         table = select(table, self.options.where, lenient=True)
@@ -242,10 +262,8 @@ class Learner:
     ) -> None:
         assert self.stream
         learning = not self.paused
-        rows, usable = _usable(self.schema.encode(part, learn=learning), scores, start)
-        known = {*self.schema.names, *self.schema.ignored}
-        if learning and (unknown := [name for name in part.columns if name not in known]):
-            self.newcomers.observe(part, unknown, self.seen)
+        rows = self._admit(part) if learning else self.schema.encode(part)
+        rows, usable = _usable(rows, scores, start)
         forward = self._forward(rows, learning and not self.shedding, timer)
         self.shed += len(rows) if learning and self.shedding else 0
         places = np.flatnonzero(usable)
@@ -254,16 +272,27 @@ class Learner:
         judged = part, context, rows, places, verdicts, start
         alerts = raised(self.schema, self.detector, self.setting, *judged)
         scores.alerts.extend(alerts)
-        self.alerts += len(alerts)
-        self._remember(forward._replace(log_density=verdicts.scores[0]))
-        self.records += len(rows)
-        self.unreviewed += part.size - len(part.rejected)
-        if self.unreviewed >= self.period:
+        if self._count(part, forward._replace(log_density=verdicts.scores[0]), len(alerts)):
             with timer("review"):
                 last, time = start + part.size - 1, time_of(context, part.size - 1)
                 for name, incident in self._review(self.seen + part.size):
                     key = key_fields(name, self.options)
                     scores.alerts.append(Alert(last, incident, key, time))
+
+    def _admit(self, part: Table) -> Floats:
+        """Encode records that are to be learned, and note their unknown fields."""
+        known = {*self.schema.names, *self.schema.ignored}
+        if unknown := [name for name in part.columns if name not in known]:
+            self.newcomers.observe(part, unknown, self.seen)
+        return self.schema.encode(part, learn=True)
+
+    def _count(self, part: Table, forward: Forward, alerts: int) -> bool:
+        """Returns whether a review is due."""
+        self._remember(forward)
+        self.alerts += alerts
+        self.records += len(forward.inside)
+        self.unreviewed += part.size - len(part.rejected)
+        return self.unreviewed >= self.period
 
     def _forward(self, rows: Floats, learning: bool, timer: Timer) -> Forward:
         assert self.stream

@@ -101,6 +101,12 @@ class Pool:
         with timer("learn"):
             for index, slot in enumerate(self.slots):
                 table[index] = done[index] if done and index in done else slot.update(rows)
+        table = self.without_failures(table)
+        with timer("restack"):
+            return self.stacker.update(table), table
+
+    def without_failures(self, table: Floats) -> Floats:
+        """Drop the members whose scores [K, n] hold NaN or +∞, and return the others' scores."""
         for index in np.flatnonzero(~(table.max(axis=1) < np.inf))[::-1]:
             self.failed(self.slots[index].member.name)
             if index >= FIXED:
@@ -108,8 +114,7 @@ class Pool:
                 table = np.delete(table, index, axis=0)
             else:  # the broad member stands in until the next refresh
                 self.slots[index].member, table[index] = self.slots[0].member, table[0]
-        with timer("restack"):
-            return self.stacker.update(table), table
+        return table
 
     def refresh(self, sample: Sample, gate: Gate) -> None:
         """Take a new resolution and gate, and refit the fixed members."""

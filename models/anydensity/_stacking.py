@@ -68,9 +68,6 @@ class Stacker:
             raise ValueError("a stacker's count is negative")
         self._hold(self.table)
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Stacker, (self.table, self.fitted, self.quick, self.blend, self.seen)
-
     @classmethod
     def start(cls, weights: Floats) -> "Stacker":
         table = np.ones((len(weights), ROWS), np.float32)

@@ -8,6 +8,7 @@ a later release may add a field with a default, and needs a migration for any ot
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -27,9 +28,25 @@ def stored(tag: str) -> Callable[[type[_T]], type[_T]]:
 
     def register(cls: type[_T]) -> type[_T]:
         _CLASSES[tag], _TAGS[cls] = cls, tag
+        for method in (__getstate__, __setstate__):
+            setattr(cls, method.__name__, method)
         return cls
 
     return register
+
+
+def __getstate__(node: Any) -> dict[str, Any]:
+    """A pickle or a copy holds what a file does, and derives the rest again."""
+    return {name: getattr(node, name) for name in _names(type(node))}
+
+
+def __setstate__(node: Any, state: dict[str, Any]) -> None:
+    node.__init__(**{name: state[name] for name in _names(type(node)) if name in state})
+
+
+@cache
+def _names(cls: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(cls) if field.init)
 
 
 def flatten(node: Any, arrays: list[NDArray[Any]], share: bool = False) -> Any:
@@ -54,8 +71,7 @@ def flatten(node: Any, arrays: list[NDArray[Any]], share: bool = False) -> Any:
         return {"tuple": [flatten(item, arrays, share) for item in node]}
     if isinstance(node, dict):
         return {"dict": {key: flatten(item, arrays, share) for key, item in node.items()}}
-    names = [field.name for field in dataclasses.fields(node) if field.init]
-    parts = {name: flatten(getattr(node, name), arrays, share) for name in names}
+    parts = {name: flatten(getattr(node, name), arrays, share) for name in _names(type(node))}
     return {_TAGS[type(node)]: parts}
 
 

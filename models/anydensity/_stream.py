@@ -95,11 +95,48 @@ class Stream:
             for whole, piece in zip(out, found, strict=True):
                 whole[start : start + len(piece)] = piece
             start += len(found.inside)
-            due = self.alarmed != alarmed or self.learned >= self.reviewed + self.period
-            if due or self.gated >= self.gated_at_review + _FLOOD:
+            if self.alarmed != alarmed or self._due:
                 with timer("review"):
                     self.review(declared, seed)
         return out
+
+    @property
+    def room(self) -> int:
+        """How many tame rows the pool may learn before `follow` must hear of them."""
+        return min(self.reviewed + self.period - self.learned, self.sentinel.room)
+
+    def follow(
+        self, rows: Floats, stacked: Floats, table: Floats, declared: Floats, seed: int
+    ) -> Forward:
+        """The rest of `update`, for rows that the members and the stacker have learned."""
+        for slot in self.pool.slots:
+            slot.age += len(rows)
+        alarm = self._alarms(table[self._leader])
+        baseline = self._note(rows, stacked, self.pool.without_failures(table), alarm)
+        if alarm or self._due:
+            self.review(declared, seed)
+        return Forward(stacked, baseline, np.ones(len(rows), np.bool_))
+
+    @property
+    def _due(self) -> bool:
+        flood = self.gated >= self.gated_at_review + _FLOOD
+        return flood or self.learned >= self.reviewed + self.period
+
+    @property
+    def _leader(self) -> int:
+        return min(self.sentinel.leader, len(self.pool.slots) - 1)
+
+    def _alarms(self, scores: Floats) -> bool:
+        return self.sentinel.observe(scores) and self.period > STRIDE
+
+    def _note(self, rows: Floats, stacked: Floats, table: Floats, alarm: bool) -> Floats:
+        """Keep what reviews need of rows that were learned. Returns the baseline's scores."""
+        self.reservoir = self.reservoir or Reservoir.empty(self.pool.space.width)
+        self.reservoir.add(rows)
+        self.drift.observe(stacked)
+        self.learned += len(rows)
+        self.alarmed = self.learned if alarm else self.alarmed
+        return np.asarray(np.maximum(table[BASELINE_SLOT], _floor(table)))
 
     def _learn(self, rows: Floats, timer: Timer) -> Forward:
         """Take rows until a flood at the gate or the sentinel calls for a review."""
@@ -118,12 +155,7 @@ class Stream:
         stacked = baseline = scores
         if len(tame):
             stacked, table = self.pool.update(tame, timer, {leader: scores})
-            baseline = np.maximum(table[BASELINE_SLOT], _floor(table))
-            self.reservoir = self.reservoir or Reservoir.empty(self.pool.space.width)
-            self.reservoir.add(tame)
-            self.drift.observe(stacked)
-            self.learned += len(tame)
-            self.alarmed = self.learned if alarm else self.alarmed
+            baseline = self._note(tame, stacked, table, alarm)
         if len(tame) == len(inside):
             return Forward(stacked, baseline, inside)
         wild, out = rows[: len(inside)][~inside], np.empty((2, len(inside)))
@@ -138,12 +170,11 @@ class Stream:
 
         So the others can take thousands of rows in one call, and a change is still met promptly.
         """
-        leader = min(self.sentinel.leader, len(self.pool.slots) - 1)
-        scores, start = np.empty(len(rows)), 0
+        leader, scores, start = self._leader, np.empty(len(rows)), 0
         while start < len(rows):
             stop = min(start + self.sentinel.room, len(rows))
             scores[start:stop] = self.pool.slots[leader].update(rows[start:stop])
-            if self.sentinel.observe(scores[start:stop]) and self.period > STRIDE:
+            if self._alarms(scores[start:stop]):
                 return leader, scores[:stop], True
             start = stop
         return leader, scores, False

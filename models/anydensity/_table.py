@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import chain, repeat
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,9 @@ MAX_NAME_LENGTH = 256
 Column = NDArray[Any]
 _ABSENT_OR_NUMBER = {float, int, type(None)}
 _SCALARS = _ABSENT_OR_NUMBER | {str, bool}
-_Flat = dict[str, object]
+_UNCHANGING = Real | str | date | np.generic | None
+_TEXT = {str}
+Flat = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,23 @@ class Table:
         return cls(len(array), {name: _typed(array[:, at]) for at, name in enumerate(names)})
 
 
+def flat_copy(record: Any) -> Flat | None:
+    """A record's values by their dotted names. None if it is unreadable, or a value can change."""
+    if (
+        type(record) is dict
+        and _SCALARS.issuperset(map(type, record.values()))
+        and _TEXT.issuperset(map(type, record))
+        and 0 < len(record) <= MAX_RECORD_FIELDS
+        and max(map(len, record)) <= MAX_NAME_LENGTH
+    ):
+        return record.copy()
+    try:
+        leaves = _leaves(record)
+    except _Unreadable:
+        return None
+    return leaves if all(map(isinstance, leaves.values(), repeat(_UNCHANGING))) else None
+
+
 def column_of(values: list[object]) -> Column:
     """A float64 column where all values are numbers or None, else one of objects."""
     if set(map(type, values)) <= _ABSENT_OR_NUMBER:
@@ -123,15 +144,15 @@ def _columns_if_flat(records: list[Any]) -> Mapping[str, Column] | None:
     return columns
 
 
-def _leaves(record: object) -> _Flat:
+def _leaves(record: object) -> Flat:
     if not isinstance(record, dict | Mapping):
         raise _Unreadable("not_an_object")
-    leaves: _Flat = {}
+    leaves: Flat = {}
     _walk(leaves, "", record.items(), 1)
     return leaves
 
 
-def _walk(leaves: _Flat, prefix: str, items: Iterable[tuple[object, object]], depth: int) -> None:
+def _walk(leaves: Flat, prefix: str, items: Iterable[tuple[object, object]], depth: int) -> None:
     if depth > MAX_DEPTH:
         raise _Unreadable("too_deep")
     for key, value in items:
@@ -148,7 +169,7 @@ def _walk(leaves: _Flat, prefix: str, items: Iterable[tuple[object, object]], de
             leaves[name] = value
 
 
-def _columns(records: list[_Flat]) -> Mapping[str, Column]:
+def _columns(records: list[Flat]) -> Mapping[str, Column]:
     names = list(records[0]) if records else []
     if all(map(names.__eq__, map(list, records))):
         cells = list(chain.from_iterable(map(dict.values, records)))
@@ -167,7 +188,7 @@ class _SparseColumns(Mapping[str, Column]):
     Where records share few names, all the columns together would take quadratic memory.
     """
 
-    def __init__(self, records: list[_Flat]) -> None:
+    def __init__(self, records: list[Flat]) -> None:
         self.records = records
         self._rows: dict[str, list[int]] = {}
         for row, record in enumerate(records):

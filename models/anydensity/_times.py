@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,6 +15,7 @@ from anydensity._table import Column
 from anydensity._values import label, number
 
 DAY, WEEK = 86400, 7 * 86400
+_QUARTER = 900  # seconds. Zones change their offsets on the quarter hour
 _LATEST = 1e11  # seconds, in the year 5138. A larger number is in a smaller unit
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.]\d\d")
 _YEAR_ANYWHERE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
@@ -43,13 +45,26 @@ def epoch_seconds(column: Column, timezone: str, day_first: bool | None = None) 
 
 def week_seconds(seconds: Floats, timezone: str) -> Floats:
     """Seconds since Monday at midnight, by the wall clocks of `timezone`."""
-    zone, known = ZoneInfo(timezone), ~np.isnan(seconds)
-    # Zones change their offsets on the quarter hour.
-    quarters, index = np.unique(seconds[known] // 900, return_inverse=True)
-    shifts = [datetime.fromtimestamp(900 * q, zone).utcoffset() for q in quarters.tolist()]
-    local = seconds.copy()
-    local[known] += np.array([shift.total_seconds() if shift else 0.0 for shift in shifts])[index]
+    known, local = ~np.isnan(seconds), seconds.copy()
+    quarters, index = np.unique(seconds[known] // _QUARTER, return_inverse=True)
+    local[known] += np.array([_offset(quarter, timezone) for quarter in quarters.tolist()])[index]
     return (local + 3 * DAY) % WEEK
+
+
+def moment_of(cell: object, timezone: str, day_first: bool | None) -> tuple[float, float]:
+    """`epoch_seconds` and `week_seconds` of one cell."""
+    seconds = cell if type(cell) is float else _read(cell, ZoneInfo(timezone), day_first)
+    for _ in range(3):
+        seconds = seconds / 1000 if seconds >= _LATEST else seconds
+    if not -_LATEST / 10 < seconds < _LATEST:
+        return math.nan, math.nan
+    return seconds, (seconds + _offset(seconds // _QUARTER, timezone) + 3 * DAY) % WEEK
+
+
+@lru_cache(256)
+def _offset(quarter: float, timezone: str) -> float:
+    shift = datetime.fromtimestamp(_QUARTER * quarter, ZoneInfo(timezone)).utcoffset()
+    return shift.total_seconds() if shift else 0.0
 
 
 def settle_order(name: str, labels: list[str], timezone: str) -> bool | None:

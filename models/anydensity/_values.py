@@ -10,7 +10,7 @@ from anydensity._arrays import Floats
 from anydensity._table import Column
 
 MAX_LABEL_LENGTH = 256
-_LARGEST = 1e300  # larger numbers are read as this, so that differences cannot overflow
+LARGEST = 1e300  # larger numbers are read as this, so that differences cannot overflow
 _ABSENT = {"", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null"}
 _ABSENT |= {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")}
 
@@ -20,7 +20,7 @@ def label(value: object) -> str | None:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, int | np.integer):
-        return str(value)[:MAX_LABEL_LENGTH] if abs(int(value)) < _LARGEST else repr(_clip(value))
+        return str(value)[:MAX_LABEL_LENGTH] if abs(int(value)) < LARGEST else repr(_clip(value))
     if isinstance(value, Real):
         x = float(value)
         if not math.isfinite(x):
@@ -51,10 +51,10 @@ def numbers(column: Column) -> tuple[Floats, int]:
         labels = [label(value) for value in column]
         values = np.array([math.nan if text is None else number(text) for text in labels])
         return values, int(np.isnan(values).sum()) - labels.count(None)
-    if np.fmax.reduce(np.abs(values), axis=None, initial=0) > _LARGEST:
-        values = np.where(np.isinf(values), np.nan, values.clip(-_LARGEST, _LARGEST))
+    if np.fmax.reduce(np.abs(values), axis=None, initial=0) > LARGEST:
+        values = np.where(np.isinf(values), np.nan, values.clip(-LARGEST, LARGEST))
     return values, 0
 
 
 def _clip(value: float | int | np.integer) -> float:
-    return _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else float(value)
+    return LARGEST if value > LARGEST else -LARGEST if value < -LARGEST else float(value)

@@ -45,6 +45,12 @@ class Vocabulary:
                     self.wait(text)
         return np.array(codes, np.float64)
 
+    def code(self, value: object) -> float:
+        """`encode` for one cell that has a hash."""
+        if (code := self._codes.get(value)) is not None:
+            return code
+        return np.nan if (text := label(value)) is None else self._codes.get(text, 0.0)
+
     def decode(self, codes: Floats) -> list[str | None]:
         return [self.labels[int(code) - 1] if code else None for code in codes]
 

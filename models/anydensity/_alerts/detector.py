@@ -92,16 +92,11 @@ class Detector:
         self, setting: Setting, rows: Floats, fleets: Floats, tame: Bools, it: Context, mode: int
     ) -> Verdicts:
         """Judge rows whose log densities in the fleet's stack are `fleets`."""
-        _, options, layout, fleet, policy = setting
-        n, patterns = len(rows), self.patterns.find(rows, mode == LEARN)
-        if mode == LEARN and (more := patterns.max(initial=0) + 1 - len(self.ladders)) > 0:
-            self.ladders = np.vstack([self.ladders, np.tile(FIRST_LADDER, (more, 1))])
-            self.counts = np.vstack([self.counts, np.zeros((more, BINS), np.float32)])
+        options, layout = setting.options, setting.layout
+        n, patterns = len(rows), self.ladders_of(rows, mode == LEARN)
         moments = week_seconds(it.times, options.timezone) if layout.timed else it.times
         before = _NO_STATES if mode == SCORE else np.empty((min(n, _FIRST_ALERTS), layout.size))
         out = Verdicts(np.empty((3, n)), np.zeros(n, np.int64), before)
-        ladders, counts = self.ladders.ravel(), self.counts.ravel()
-        scales = Scales(ladders, counts, self.tail, self.tail_counts, self.shares)
         work = judge.new_work(layout)
         records = Records(np.ascontiguousarray(rows), fleets, patterns, it.times, moments, tame)
         most, start, alerts = options.max_keys if mode == LEARN else 0, 0, 0
@@ -115,7 +110,7 @@ class Detector:
                 slots = np.zeros(n, np.int64)
             elif mode == LEARN:
                 self.keys.overflow += int((slots == len(states) - 1).sum())
-            known = states, states.view(np.float32), layout, fleet, scales, policy, self.totals
+            known = self.known(setting, states)
             first, start = start, start + len(slots)
             while first < start:
                 some = slots[first - start :]
@@ -125,6 +120,23 @@ class Detector:
                 first = int(out.incidents.nonzero()[0][-1]) + 1
                 out = out._replace(before=np.vstack([out.before] * 4))
         return out
+
+    def ladders_of(self, rows: Floats, learn: bool) -> Ints:
+        """The ladder for each row's pattern of missing fields. Learning may add some."""
+        patterns = self.patterns.find(rows, learn)
+        if learn and (more := patterns.max(initial=0) + 1 - len(self.ladders)) > 0:
+            self.ladders = np.vstack([self.ladders, np.tile(FIRST_LADDER, (more, 1))])
+            self.counts = np.vstack([self.counts, np.zeros((more, BINS), np.float32)])
+        return patterns
+
+    def known(
+        self, setting: Setting, states: Floats
+    ) -> tuple[Floats, Singles, Layout, Fleet, Scales, Policy, Floats]:
+        """The judge's arguments from `states` to `totals`."""
+        ladders, counts = self.ladders.ravel(), self.counts.ravel()
+        scales = Scales(ladders, counts, self.tail, self.tail_counts, self.shares)
+        given = setting.layout, setting.fleet, scales, setting.policy
+        return states, states.view(np.float32), *given, self.totals
 
     def follow(self, pool: Pool) -> None:
         self.broad, self.gate = cast(Broad, pool.slots[0].member), pool.gate

@@ -1,11 +1,11 @@
 """The stacked density as a river anomaly detector."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields as declared_fields
 from typing import Any, Self
 
-import numpy as np
 from river.base import AnomalyDetector
 
 from anydensity import _modelfile
@@ -20,12 +20,13 @@ from anydensity._queries.predict import LEVELS, impute, predict
 from anydensity._queries.sample import sample
 from anydensity._queries.situation import Given
 from anydensity._scores import Scores
+from anydensity._single.stepper import Stepper
 from anydensity._snapshot import Snapshot
-from anydensity._table import Table
+from anydensity._table import Table, flat_copy
 from anydensity._where import conditions, select
 
-_SCALARS = {float, int, str, bool, type(None), np.float64, np.int64}
 _MOST_WAITING = 1024
+_MOST_STEPS = 32  # waiting records that are quicker learned one by one than as a table
 
 
 class StackedDensity(AnomalyDetector):  # type: ignore[misc]
@@ -43,6 +44,8 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
     >>> bool(ordinary < 1 < 5 < strange)
     True
     """
+
+    _stepper: Stepper | None = None
 
     def __init__(
         self,
@@ -79,29 +82,35 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         self.alert_rate = alert_rate
         self.seed = seed
         given = {option.name: getattr(self, option.name) for option in declared_fields(Options)}
-        self._waiting: list[Mapping[Any, Any]] = []
+        self._waiting: list[Any] = []
         self._learner = Learner(Options.of(given))
         conditions(self._learner.options.where)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
+        return vars(self) | {"_stepper": None}
 
     @property
     def _learner(self) -> Learner:
         """Single records wait until the model is needed, which changes no result."""
-        if self._waiting:
-            self._catch_up()
+        self._catch_up()
         return self._state
 
     @_learner.setter
     def _learner(self, learner: Learner) -> None:
-        self._state, self._waiting = learner, []
+        self._state, self._waiting, self._stepper = learner, [], None
 
     def _catch_up(self) -> None:
-        records, self._waiting = self._waiting, []
-        self._state.update(select(Table.from_records(records), self._state.options.where))
+        if self._stepper:
+            with self._stepper.lock:
+                self._stepper.settle()
+        if self._waiting:
+            records, self._waiting = self._waiting, []
+            self._state.update(select(Table.from_records(records), self._state.options.where))
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        flat = type(x) is dict and _SCALARS.issuperset(map(type, x.values()))
-        self._waiting.append(dict(x) if flat else x)
-        if not (flat and self._state.ready) or len(self._waiting) == _MOST_WAITING:
+        self._waiting.append(x if (flat := flat_copy(x)) is None else flat)
+        if flat is None or not self._state.ready or len(self._waiting) == _MOST_WAITING:
             self._catch_up()
 
     def learn_many(self, X: Any) -> None:
@@ -134,8 +143,19 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """The record's surprise: higher is stranger."""
-        surprise = float(self._learner.score(Table.from_records([x])).surprise[0])
-        return 0.0 if np.isnan(surprise) else surprise
+        if (surprise := self._step(x)) is None:
+            surprise = float(self._learner.score(Table.from_records([x])).surprise[0])
+        return 0.0 if math.isnan(surprise) else surprise
+
+    def _step(self, x: Mapping[Any, Any]) -> float | None:
+        """Learn the few records that wait, and score one, unless any of them needs a table."""
+        if len(self._waiting) > _MOST_STEPS:
+            self._catch_up()
+        stepper = self._stepper = self._stepper or Stepper(self._state)
+        with stepper.lock:
+            while self._waiting and stepper.learn(self._waiting[0]):
+                del self._waiting[0]
+            return None if self._waiting or (flat := flat_copy(x)) is None else stepper.score(flat)
 
     def score_many(self, X: Any) -> Floats:
         """Each row's surprise."""

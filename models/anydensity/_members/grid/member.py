@@ -36,9 +36,6 @@ class GridForest(Compiled):
         if not np.array_equal(self.axes.sizes, self.counts.sizes):
             raise ValueError("the axes and the counts have different cells")
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return GridForest, (self.half_life, self.linked, self.axes, self.counts)
-
     @classmethod
     def fit(cls, sample: Sample, half_life: float, edges: bool = True) -> Self:
         """Search the structure and count the sample. With no `edges`, fields are independent.

@@ -85,10 +85,6 @@ class Mixture(Compiled):
         self._state = form, totals, summary, fit, tracker
         self._bundle = bundle(self._state)
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        arrays = self.totals, self.summary, self.tracker
-        return Mixture, (self.space, self.design, self.order, self.warp, *arrays)
-
     @property
     def name(self) -> str:
         return str(self.design)
