@@ -37,11 +37,11 @@ def stored(tag: str) -> Callable[[type[_T]], type[_T]]:
 
 def __getstate__(node: Any) -> dict[str, Any]:
     """A pickle or a copy holds what a file does, and derives the rest again."""
-    return {name: getattr(node, name) for name in _names(type(node))}
+    return {name: getattr(node, name) for name in _names(node.__class__)}
 
 
 def __setstate__(node: Any, state: dict[str, Any]) -> None:
-    node.__init__(**{name: state[name] for name in _names(type(node)) if name in state})
+    node.__init__(**{name: state[name] for name in _names(node.__class__) if name in state})
 
 
 @cache
@@ -71,7 +71,7 @@ def flatten(node: Any, arrays: list[NDArray[Any]], share: bool = False) -> Any:
         return {"tuple": [flatten(item, arrays, share) for item in node]}
     if isinstance(node, dict):
         return {"dict": {key: flatten(item, arrays, share) for key, item in node.items()}}
-    parts = {name: flatten(getattr(node, name), arrays, share) for name in _names(type(node))}
+    parts = {name: flatten(getattr(node, name), arrays, share) for name in _names(node.__class__)}
     return {_TAGS[type(node)]: parts}
 
 

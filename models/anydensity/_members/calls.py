@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core.imputils import impl_ret_borrowed
 from numba.experimental import structref
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 from anydensity._arrays import kernel
@@ -46,9 +47,7 @@ class _BundleType(types.StructRef):
 
 
 class Bundle(structref.StructRefProxy):
-    """A tuple of arrays that a kernel reads as `items`, at the price of a single argument."""
-
-    items: Any
+    """A tuple of arrays that a kernel reads with `opened`, at the price of a single argument."""
 
 
 structref.define_proxy(Bundle, _BundleType, ["items"])
@@ -58,3 +57,24 @@ structref.define_proxy(Bundle, _BundleType, ["items"])
 def bundle(items: tuple[Any, ...]) -> Bundle:
     """The arrays are shared, not copied. A bundle cannot be pickled."""
     return Bundle(items)
+
+
+@intrinsic
+def opened(_: Any, held: Any) -> Any:
+    """A bundle's items. Its arrays are borrowed, so that no references to them are counted."""
+
+    def borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            place = context.data_model_manager[kind].get_field_position("meminfo")
+            return builder.insert_value(value, value.type.elements[place](None), place)
+        for place, inner in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            item = borrowed(context, builder, inner, builder.extract_value(value, place))
+            value = builder.insert_value(value, item, place)
+        return value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        items = structref._Utils(context, builder, held).get_data_struct(args[0]).items
+        items = borrowed(context, builder, signature.return_type, items)
+        return impl_ret_borrowed(context, builder, signature.return_type, items)
+
+    return held.field_dict["items"](held), emit

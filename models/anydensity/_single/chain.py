@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from anydensity._arrays import Call, Ints, kernel
-from anydensity._members.calls import Bundle, bundle
+from anydensity._members.calls import Bundle, bundle, opened
 
 
 class Chain:
@@ -83,7 +83,7 @@ def _pointer(held: Bundle) -> Any:
 
 @kernel
 def _unpack(address: int, held: Bundle) -> None:
-    _call(address, held.items)
+    _call(address, opened(held))
 
 
 @kernel

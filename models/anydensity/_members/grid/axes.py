@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from anydensity._arrays import Floats, Ints, kernel
+from anydensity._arrays import Floats, Ints, bare
 from anydensity._members.calls import aligned, stage, subroutine
 from anydensity._modl.histogram import PRECISION
 from anydensity._simd import DOUBLE_LANES, above, beyond, get, load, lowest_bit, put
@@ -22,7 +22,7 @@ LARGEST = 1e300  # Edges stay within this, so that widths are finite.
 
 _QUARTERS = 4
 _BOXES = _QUARTERS + 1  # The last box is a wide one around the others.
-_RECENT = 32
+RECENT = 32
 _PERIOD = 8  # Boxes are laid after this many values, so a lone outlier gets none.
 _RATE = 1 / 32
 _FLOOR = 0.01
@@ -33,7 +33,7 @@ _EDGE, _SCALE, _STEP, _SEEN, _WEIGHTS = range(5)
 _LOWS = _WEIGHTS + _BOXES + 1
 _HIGHS = _LOWS + _BOXES
 _VALUES = _HIGHS + _BOXES
-_COLUMNS = _VALUES + _RECENT
+_COLUMNS = _VALUES + RECENT
 
 Cells = NDArray[np.int32]
 
@@ -74,7 +74,7 @@ class Axes:
         if not (widths > 0).all():
             raise ValueError("edges do not increase")
         seen = self.ends[:, :, _SEEN]
-        if not ((seen >= 0) & (seen < 2 * _RECENT)).all():
+        if not ((seen >= 0) & (seen < 2 * RECENT)).all():
             raise ValueError("an end's count of values is out of range")
         index, places = _lay_index(self.edges, np.log(widths), self._starts, self.sizes)
         self.search = Search(places, index, self.ends)
@@ -95,7 +95,7 @@ class Axes:
         """Cells [width, n], −1 where missing, and each row's log density inside its cells [n]."""
         rows = self.checked(rows)
         cells, logs = np.empty(rows.T.shape, np.int32), np.empty(len(rows))
-        locate(rows, self.search, learn, cells, logs)
+        locate(rows, self.search, learn, cells, logs, np.empty(RECENT))
         return cells, logs
 
     def checked(self, rows: Floats) -> Floats:
@@ -181,7 +181,7 @@ def _box_density(end: Floats, box: int, value: float) -> float:
 @stage
 def _lay_boxes(end: Floats, ranked: Floats) -> None:
     """Put a box on each quarter of the recent values, and a wide one around them all."""
-    n = min(int(end[_SEEN]), _RECENT)
+    n = min(int(end[_SEEN]), RECENT)
     for i in range(n):
         place = i
         while place > 0 and ranked[place - 1] > end[_VALUES + i]:
@@ -222,8 +222,8 @@ def _visit_end(end: Floats, value: float, learn: bool, ranked: Floats) -> float:
                 share = (_box_density(end, part, value) if part < _BOXES else tail) / total
                 target = _FLOOR + (1 - _FLOOR * (_BOXES + 1)) * share
                 end[_WEIGHTS + part] += _RATE * (target - end[_WEIGHTS + part])
-        end[_VALUES + seen % _RECENT] = min(max(value, -LARGEST), LARGEST)
-        end[_SEEN] = seen + 1 if seen + 1 < 2 * _RECENT else _RECENT
+        end[_VALUES + seen % RECENT] = min(max(value, -LARGEST), LARGEST)
+        end[_SEEN] = seen + 1 if seen + 1 < 2 * RECENT else RECENT
         if (seen + 1) % _PERIOD == 0:
             _lay_boxes(end, ranked)
     return log_density
@@ -254,11 +254,15 @@ def _inside(
     return n
 
 
-@kernel
-def locate(rows: Floats, search: Search, learn: bool, cells: Cells, logs: Floats) -> bool:
-    """Fill `cells` [width, n or more] and `logs` [n]. Returns whether any value is missing."""
+@bare
+def locate(
+    rows: Floats, search: Search, learn: bool, cells: Cells, logs: Floats, ranked: Floats
+) -> bool:
+    """Fill `cells` [width, n or more] and `logs` [n]. Returns whether any value is missing.
+
+    `ranked` is scratch for `RECENT` numbers.
+    """
     (n, width), (places, index, ends), gaps = rows.shape, search, False
-    ranked = np.empty(_RECENT)
     for i in range(n):
         put(logs, i, 0.0)
     for j in range(width):

@@ -19,13 +19,14 @@ from anydensity._members.grid.sweep import (
     CONTEXT_PRIOR,
     GROUPS,
     Forest,
+    scratch_size,
     sweep,
 )
 from anydensity._state import require_shapes, stored
 
 _CELL_PRIOR = 0.5  # Records imagined in each cell,
 _FIELD_PRIOR = 8.0  # but no more than this in a whole field.
-UNWEIGHTED = np.empty(0)
+_UNWEIGHTED = np.empty(0)
 
 
 class _InArray:
@@ -81,11 +82,11 @@ class Counts:
 
     def score(self, cells: Cells, logs: Floats) -> None:
         """Add to `logs` [n] the log probability of `cells` [width, n], summing over any −1."""
-        sweep(cells, True, logs, UNWEIGHTED, self.forest, 0.0)
+        self._sweep(cells, logs, _UNWEIGHTED, 0.0)
 
     def add(self, cells: Cells, weights: Floats) -> None:
         """Count rows with these weights, where the latest record has 1."""
-        sweep(cells, bool((cells < 0).any()), np.zeros(len(weights)), weights, self.forest, 1.0)
+        self._sweep(cells, np.zeros(len(weights)), weights, 1.0)
 
     def draw(self, given: Cells, n: int, rng: np.random.Generator) -> Cells:
         """Cells [n, width] that agree with `given` [width] wherever that is not −1."""
@@ -128,7 +129,12 @@ class Counts:
 
     def _evidence(self, given: Cells) -> Floats:
         """How likely each cell of a missing field makes what is seen below it, up to a factor."""
-        return sweep(given[:, None].copy(), True, np.zeros(1), UNWEIGHTED, self.forest, 0.0)
+        return self._sweep(given[:, None].copy(), np.zeros(1), _UNWEIGHTED, 0.0)
+
+    def _sweep(self, cells: Cells, logs: Floats, weights: Floats, growth: float) -> Floats:
+        evidence = np.ones(scratch_size(self.forest, len(logs), True))
+        sweep(cells, bool(cells.min(initial=0) < 0), logs, weights, self.forest, growth, evidence)
+        return evidence
 
 
 def _lay_out(counts: Counts) -> tuple[Ints, int, int]:

@@ -8,11 +8,11 @@ import numpy as np
 
 from anydensity._arrays import Call, Floats, kernel
 from anydensity._members.base import Compiled, Sample
-from anydensity._members.calls import Bundle, bundle
-from anydensity._members.grid.axes import Axes, Cells, locate
+from anydensity._members.calls import Bundle, bundle, opened, stage
+from anydensity._members.grid.axes import RECENT, Axes, Cells, Search, locate
 from anydensity._members.grid.counts import Counts
 from anydensity._members.grid.structure import MOST_CATEGORIES, MOST_ROWS, search
-from anydensity._members.grid.sweep import sweep
+from anydensity._members.grid.sweep import Forest, scratch_size, sweep
 from anydensity._modl.forest import SCREEN_ROWS, searched_pairs
 from anydensity._state import stored
 
@@ -90,9 +90,18 @@ class GridForest(Compiled):
 
 @kernel
 def _run(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
-    search, forest, growth = state.items
+    search, forest, growth = opened(state)
     cells = np.empty((rows.shape[1], min(len(rows), _BLOCK) + _PADDING), np.int32)
+    scratch = np.empty(RECENT + scratch_size(forest, min(len(rows), _BLOCK), True))
+    _blocks(rows, search, forest, growth if learn else 0.0, cells, scratch, out)
+
+
+@stage
+def _blocks(
+    rows: Floats, search: Search, forest: Forest, growth: float, cells: Cells, scratch: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
     for start in range(0, len(rows), _BLOCK):
         logs = out[start : start + _BLOCK]
-        gaps = locate(rows[start : start + _BLOCK], search, learn, cells, logs)
-        sweep(cells, gaps, logs, out[:0], forest, growth if learn else 0.0)
+        gaps = locate(rows[start : start + _BLOCK], search, growth != 0, cells, logs, scratch)
+        sweep(cells, gaps, logs, out[:0], forest, growth, scratch)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints, kernel
+from anydensity._arrays import Floats, Ints, bare, inlined
 from anydensity._members.calls import stage, subroutine
 from anydensity._members.grid.axes import Cells
 from anydensity._simd import (
@@ -169,28 +169,37 @@ def _spill(chances: Floats, logs: Floats, start: int, count: int) -> None:
         store(chances, i, 1.0)
 
 
-@kernel
+@inlined
+def scratch_size(forest: Forest, n: int, gaps: bool) -> int:
+    return 3 * (len(forest.groups) * gaps + min(n, _RUN) + DOUBLE_LANES) + len(forest.order)
+
+
+@bare
 def sweep(
-    cells: Cells, gaps: bool, logs: Floats, weights: Floats, forest: Forest, growth: float
-) -> Floats:
+    cells: Cells, gaps: bool, logs: Floats, weights: Floats, forest: Forest, growth: float,
+    evidence: Floats,
+) -> None:  # fmt: skip
     """Add each row's score to `logs` [n], and count it unless `growth` is 0.
 
-    `cells` is [width, n or more], and holds no −1 unless `gaps`. Returns the evidence of the last
-    row with a missing field. Messages go from the leaves to the roots. A field's counts are its
-    own, so a run of complete rows goes one field at a time. Only a missing field with something
-    observed below it costs a sum over cells; `informed` holds the last row, from 1, in which a
-    field was such a one.
+    `cells` is [width, n or more], and holds no −1 unless `gaps`. `evidence` is scratch, which is
+    left to begin with that of the last row with a missing field.
+
+    Messages go from the leaves to the roots. A field's counts are its own, so a run of complete
+    rows goes one field at a time. Only a missing field with something observed below it costs a
+    sum over cells; `informed` holds the last row, from 1, in which a field was such a one.
     """
     layout, order, groups, contexts, priors, margins, tables, latest = forest
     n, (width, stride), start, unit = len(logs), cells.shape, 0, latest[0]
-    room = min(n, _RUN) + DOUBLE_LANES
-    each = np.empty(3 * room + 2 * len(groups) * gaps + width)
-    units, counted, chances = each[:room], each[room : 2 * room], each[2 * room : 3 * room]
-    informed, scratch = each[3 * room : 3 * room + width], each[3 * room + width :]
-    evidence = np.empty(len(groups) * gaps)
-    for at in range(len(evidence)):
+    room, scratch = min(n, _RUN) + DOUBLE_LANES, evidence[len(groups) * gaps :]
+    units = beyond(scratch, 2 * len(groups) * gaps)
+    counted, chances, informed = (
+        beyond(units, room),
+        beyond(units, 2 * room),
+        beyond(units, 3 * room),
+    )
+    for at in range(len(groups) * gaps):
         put(evidence, at, 1.0)
-    for j in range(width):
+    for j in range(width * gaps):
         put(informed, j, 0.0)
     for i in range(0, room - DOUBLE_LANES, DOUBLE_LANES):
         store(chances, i, 1.0)
@@ -237,4 +246,3 @@ def sweep(
         start += count
     if growth != 0:
         latest[0] = unit
-    return evidence

@@ -7,7 +7,7 @@ is the record's score, so one pass scores and learns.
 import numpy as np
 
 from anydensity._arrays import Floats, Singles, kernel
-from anydensity._members.calls import Bundle, pasted, stage
+from anydensity._members.calls import Bundle, opened, pasted, stage
 from anydensity._members.mixture.layout import (
     AGE,
     BLOCK,
@@ -179,7 +179,7 @@ def run(
     LEARN adds them and takes an M-step after each block. Unless `posterior` is empty, it is
     [n, k] and gets the responsibilities.
     """
-    form, totals, summary, fit, tracker = state.items
+    form, totals, summary, fit, tracker = opened(state)
     (k, p), h, clock = tracker.mean.shape, fit.whitener.shape[2], tracker.clock
     n = -(-k // LANES) * LANES
     wide = np.zeros(41 * p + 4 * n + 2 * LANES)
