@@ -22,7 +22,7 @@ from anydensity._queries.situation import Given
 from anydensity._scores import Scores
 from anydensity._single.stepper import Stepper
 from anydensity._snapshot import Snapshot
-from anydensity._table import Table, flat_copy
+from anydensity._table import Flat, Table, flat_copy
 from anydensity._where import conditions, select
 
 _MOST_WAITING = 1024
@@ -46,6 +46,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
     """
 
     _stepper: Stepper | None = None
+    _scored: tuple[object, Flat | None] = None, None  # the record last scored, and a copy of it
 
     def __init__(
         self,
@@ -88,7 +89,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()
-        return vars(self) | {"_stepper": None}
+        return vars(self) | {"_stepper": None, "_scored": (None, None)}
 
     @property
     def _learner(self) -> Learner:
@@ -109,7 +110,10 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
             self._state.update(select(Table.from_records(records), self._state.options.where))
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        self._waiting.append(x if (flat := flat_copy(x)) is None else flat)
+        scored, flat = self._scored
+        if not (flat and x is scored and x == flat):
+            flat = flat_copy(x)
+        self._waiting.append(x if flat is None else flat)
         if flat is None or not self._state.ready or len(self._waiting) == _MOST_WAITING:
             self._catch_up()
 
@@ -155,7 +159,8 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         with stepper.lock:
             while self._waiting and stepper.learn(self._waiting[0]):
                 del self._waiting[0]
-            return None if self._waiting or (flat := flat_copy(x)) is None else stepper.score(flat)
+            self._scored = x, (flat := flat_copy(x))
+            return None if self._waiting or flat is None else stepper.score(flat)
 
     def score_many(self, X: Any) -> Floats:
         """Each row's surprise."""

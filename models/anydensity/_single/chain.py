@@ -5,8 +5,8 @@ The kernels are called by address, so a chain compiles none of them again.
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,17 @@ from anydensity._arrays import Call, Ints, kernel
 from anydensity._members.calls import Bundle, bundle, opened
 
 
-class Chain:
-    """Keeps the arguments alive. Its owner must build another when an array is replaced."""
+class Link:
+    """A call, made ready. It keeps its arguments alive, and does not notice one being replaced."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
-        self._bundles: list[Any] = [bundle(call.arguments) for call in calls]
-        links = [
-            (*_addresses(call.kernel, held._type), _pointer(held))
-            for call, held in zip(calls, self._bundles, strict=True)
-        ]
-        self._links = np.array(links, np.int64)
+    def __init__(self, call: Call) -> None:
+        self._held: Any = bundle(call.arguments)
+        self.addresses = *_addresses(call.kernel, self._held._type), _pointer(self._held)
 
-    def __call__(self) -> None:
-        _follow(self._links)
+
+def chained(links: Iterable[Link]) -> Callable[[], None]:
+    """A function that makes the calls in turn. The links must outlive it."""
+    return partial(_follow, np.array([link.addresses for link in links], np.int64))
 
 
 @cache

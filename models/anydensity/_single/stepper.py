@@ -5,28 +5,17 @@ counts, waits for `settle`, which comes no later than the next review or look of
 """
 
 import threading
-from collections.abc import Callable, Sequence
-from operator import is_
-from typing import Any
 
 import numpy as np
 
-from anydensity._alerts import judge
-from anydensity._alerts.judge import LEARN, SCORE, Records, Verdicts
 from anydensity._alerts.patterns import WHOLE
-from anydensity._arrays import Call
 from anydensity._context import key_of
-from anydensity._density import combine
 from anydensity._fleet.layout import LEARNED
 from anydensity._learner import Learner
-from anydensity._pool import Pool
-from anydensity._single.chain import Chain
+from anydensity._single.links import LOG_DENSITY, MEMBERS, STACKED, SURPRISE, Links
 from anydensity._single.row import Row
 from anydensity._table import Flat, Table
 from anydensity._times import moment_of
-
-# A record's results: the judge's three, the stack's log density, and then each member's.
-_SURPRISE, _STACKED, _MEMBERS = 1, 3, 4
 
 
 class Stepper:
@@ -37,112 +26,78 @@ class Stepper:
         self._room: int | None = None  # records until `settle`; None until the learner is looked at
         self._records: list[Flat] = []
         self._results: list[bytes] = []
-        self._alerts = 0
-        self._built: dict[str, Sequence[object]] = {}  # what each part was made from
-        self._slots, self._patterns = np.zeros(1, np.int64), np.zeros(1, np.int64)
-        self._incidents, self._times = np.zeros(1, np.int64), np.full((2, 1), np.nan)
+        self._alerts = self._missing = 0
+        self._taken: Flat | None = None  # the record that the chains would read now
+        self._columns: list[tuple[int, int]] = []
 
     def score(self, record: Flat) -> float | None:
         """The record's surprise."""
-        if not self._take(record, False):
+        if not self._take(record):
             return None
-        self._score_pool()
-        self._score_judge()
-        return float(self._out.item(_SURPRISE))
+        self._links.score()
+        return float(self._links.results.item(SURPRISE))
 
     def learn(self, record: Flat) -> bool:
-        if not self._take(record, True):
+        if not ((record is self._taken or self._take(record)) and self._room):
             return False
-        self._learn_pool()
-        self._learn_judge()
+        links, detector = self._links, self.learner.detector
+        if self._missing:
+            links.pattern[:] = detector.ladders_of(links.rows, True)
+            if detector.ladders is not links.ladders:
+                links.renew(self.learner)
+        links.learn()
         self._records.append(record)
-        self._results.append(self._out.tobytes())
-        self._alerts += self._incidents.item() > 0
+        self._results.append(links.results.tobytes())
+        self._alerts += links.incident.item() > 0
         if len(self._records) == self._room:
             self.settle()
         return True
 
     def settle(self) -> None:
         """Bring the learner up to date. After this it may be read or changed."""
-        records, self._records, self._room = self._records, [], None
+        records, self._records, self._room, self._taken = self._records, [], None, None
         if records:
             results = np.frombuffer(b"".join(self._results)).reshape(len(records), -1).T.copy()
             alerts, self._alerts, self._results = self._alerts, 0, []
-            scores = results[0], results[_STACKED], results[_MEMBERS:]
+            scores = results[LOG_DENSITY], results[STACKED], results[MEMBERS:]
             self.learner.follow(Table.from_records(records), *scores, alerts)
 
-    def _take(self, record: Flat, learn: bool) -> bool:
+    def _take(self, record: Flat) -> bool:
         """Put a record where the chains read it, if they can do all that it needs."""
-        learner, options = self.learner, self.learner.options
-        if self._room is None:
-            if learner.stream is None or options.where or options.transforms:
-                return False
-            self._look(learner.stream.pool)
-        if learn and not self._room:
+        learner, self._taken = self.learner, None
+        options, detector = learner.options, learner.detector
+        if self._room is None and not self._look():
             return False
-        row, detector = self._row, learner.detector
-        missing = row.fill(record)
-        if missing == len(row.columns) or not self._gate.passes(row.cells).item():
+        links, desk = self._links, detector.keys.desk
+        self._missing = missing = self._row.fill(record)
+        if missing == len(self._columns) or not self._gate.passes(links.rows).item():
             return False
-        key, desk = key_of(record, options) if options.key else "", detector.keys.desk
+        key = key_of(record, options) if options.key else ""
         if key not in desk.rows:
             if key not in detector.keys.names:
                 return False
             detector.keys.seat([key], learner.setting.layout.size, 0)
-        self._slots[0] = slot = desk.rows[key]
+        if desk.states is not links.states:
+            links.renew(learner)
+        links.slot[0] = slot = desk.rows[key]
         if not desk.states.item(slot, LEARNED):  # the judge would start it, even to score
             return False
-        self._patterns[0] = detector.ladders_of(row.cells, learn)[0] if missing else WHOLE
+        links.pattern[0] = detector.ladders_of(links.rows, False)[0] if missing else WHOLE
         if options.time:
-            self._times[:, 0] = moment_of(
-                record.get(options.time), options.timezone, learner.day_first
-            )
-        if desk.states is not self._states or detector.ladders is not self._ladders:
-            self._chain_judge()
+            cell = record.get(options.time)
+            links.times[:, 0] = moment_of(cell, options.timezone, learner.day_first)
+        self._taken = record
         return True
 
-    def _look(self, pool: Pool) -> None:
-        """Make again whatever the learner has replaced since the last look."""
-        learner, stacker = self.learner, pool.stacker
-        columns = learner.schema.columns
-        self._renew("row", [*columns, *(it.vocabulary for it in columns)], self._make_row)
-        members = [it for slot in pool.slots for it in (slot.member, slot.frozen)]
-        sources: list[object] = [self._row, stacker, stacker.fitted, *members]
-        self._renew("pool", sources, lambda: self._chain_pool(pool))
-        sources = [self._out, learner.setting, learner.detector, learner.detector.totals]
-        self._renew("judge", sources, self._chain_judge)
-        self._gate, self._room = pool.gate, learner.room
-
-    def _renew(self, part: str, sources: Sequence[object], make: Callable[[], None]) -> None:
-        known = self._built.get(part, ())
-        if len(known) != len(sources) or not all(map(is_, known, sources)):
-            make()
-            self._built[part] = sources
-
-    def _make_row(self) -> None:
-        self._row = Row(self.learner.schema)
-
-    def _chain_pool(self, pool: Pool) -> None:
-        self._out = np.empty((_MEMBERS + len(pool.slots), 1))
-        rows, stacked, table = self._row.cells, self._out[_STACKED], self._out[_MEMBERS:]
-        weights = np.empty(len(table))
-
-        def members(learn: bool) -> list[Call]:
-            pairs = zip(pool.slots, table, strict=True)
-            return [slot.member.call(rows, learn and not slot.frozen, out) for slot, out in pairs]
-
-        stack = pool.stacker.weighing(weights), Call(combine, (table, weights, stacked))
-        self._score_pool = Chain([*members(False), *stack])
-        self._learn_pool = Chain([*members(True), pool.stacker.updating(table, stacked)])
-
-    def _chain_judge(self) -> None:
-        detector, setting = self.learner.detector, self.learner.setting
-        self._states, self._ladders = detector.keys.desk.states, detector.ladders
-        given = self._row.cells, self._out[_STACKED], self._patterns
-        records = Records(*given, self._times[0], self._times[1], np.ones(1, np.bool_))
-        out = Verdicts(self._out[:_STACKED], self._incidents, np.empty((1, setting.layout.size)))
-        known: Any = records, 0, self._slots, *detector.known(setting, self._states)
-        work = judge.new_work(setting.layout)
-        self._score_judge, self._learn_judge = (
-            Chain([Call(judge.judge, (*known, mode, out, 0, work))]) for mode in (SCORE, LEARN)
-        )
+    def _look(self) -> bool:
+        """Follow what the learner has changed. Returns whether its records can be stepped."""
+        learner = self.learner
+        if learner.stream is None or learner.options.where or learner.options.transforms:
+            return False
+        columns = [(id(it), id(it.vocabulary)) for it in learner.schema.columns]
+        if columns != self._columns:
+            self._columns, self._row = columns, Row(learner.schema)
+            self._links = Links(self._row.cells)
+        self._links.renew(learner)
+        self._gate, self._room = learner.stream.pool.gate, learner.room
+        return True

@@ -20,6 +20,7 @@ from anydensity._state import require_shapes, stored
 
 LARGEST = 1e300  # Edges stay within this, so that widths are finite.
 
+_QUICK = DOUBLE_LANES**2 + 1  # Cells that two comparisons tell apart.
 _QUARTERS = 4
 _BOXES = _QUARTERS + 1  # The last box is a wide one around the others.
 RECENT = 32
@@ -235,19 +236,17 @@ def _inside(
     more: int, log_widths: Floats, cells: Cells, logs: Floats,
 ) -> int:  # fmt: skip
     """Locate a field's values from row `start`, and return the first that is in no flat cell."""
-    first = load(marks, 0)
+    first, highest = load(marks, 0), get(edges, min(size, _QUICK) - 2)
     for i in range(start, n):
         value = get(column, i * width)
-        run = lowest_bit(above(first, value) | 0x100)
-        at = DOUBLE_LANES
-        while run == at and at < more:
-            run += lowest_bit(above(load(marks, at), value) | 0x100)
-            at += DOUBLE_LANES
-        if not value < np.inf:
-            return i
-        cell = run * DOUBLE_LANES
+        cell = lowest_bit(above(first, value) | 0x100) * DOUBLE_LANES
+        if not value < highest:
+            if not value < get(edges, size - 2):
+                return i
+            for at in range(DOUBLE_LANES, more, DOUBLE_LANES):
+                cell += lowest_bit(above(load(marks, at), value) | 0x100) * DOUBLE_LANES
         cell += lowest_bit(above(load(edges, cell), value))
-        if np.uint64(cell - 1) >= np.uint64(size - 2):
+        if cell == 0:
             return i
         put(logs, i, get(logs, i) - get(log_widths, cell))
         put(cells, i, cell)

@@ -14,7 +14,9 @@ from anydensity._arrays import Floats, Ints
 from anydensity._members.grid.axes import Cells
 from anydensity._members.grid.sweep import (
     AT_CELL,
+    AT_CONTEXT,
     AT_MARGIN,
+    AT_TABLE,
     CELLS,
     CONTEXT_PRIOR,
     GROUPS,
@@ -68,7 +70,10 @@ class Counts:
         places = [cells, owners[CELLS] + self.groups, owners[CELLS] + owners[GROUPS]]
         priors: Any = np.bincount((owners[AT_MARGIN] + places).ravel(), np.tile(each, 3), margins)
         labels, counts = (self.groups, self.contexts), (self.margins, self.tables, self._unit)
-        self.forest = Forest(layout, _parents_first(self.parents), *labels, priors, *counts)
+        above = np.repeat(layout, np.diff(layout[:, AT_CONTEXT], append=len(self.contexts)), 0).T
+        ends = above[AT_TABLE] + self.contexts * (above[GROUPS] + 1) + above[GROUPS]
+        order, backs = _parents_first(self.parents), self.groups - owners[GROUPS]
+        self.forest = Forest(layout, order, *labels, priors, *counts, backs, ends)
 
     @classmethod
     def empty(cls, parents: Ints, groups: list[Ints], contexts: list[Ints]) -> Self:
@@ -132,7 +137,7 @@ class Counts:
         return self._sweep(given[:, None].copy(), np.zeros(1), _UNWEIGHTED, 0.0)
 
     def _sweep(self, cells: Cells, logs: Floats, weights: Floats, growth: float) -> Floats:
-        evidence = np.ones(scratch_size(self.forest, len(logs), True))
+        evidence = np.ones(scratch_size(self.forest))
         sweep(cells, bool(cells.min(initial=0) < 0), logs, weights, self.forest, growth, evidence)
         return evidence
 

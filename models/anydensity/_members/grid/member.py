@@ -92,7 +92,7 @@ class GridForest(Compiled):
 def _run(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
     search, forest, growth = opened(state)
     cells = np.empty((rows.shape[1], min(len(rows), _BLOCK) + _PADDING), np.int32)
-    scratch = np.empty(RECENT + scratch_size(forest, min(len(rows), _BLOCK), True))
+    scratch = np.empty(RECENT + scratch_size(forest))
     _blocks(rows, search, forest, growth if learn else 0.0, cells, scratch, out)
 
 

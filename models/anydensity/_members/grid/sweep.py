@@ -21,7 +21,9 @@ from anydensity._simd import (
 
 CONTEXT_PRIOR = 4.0  # Records imagined in each context, spread as the field's marginal.
 _RESCALE = 2.0**64
-_RUN = 512  # Rows that go through a field together.
+_RUN = 256  # Rows that go through a field together.
+# Scratch holds their units, then what each counts for, then its probability so far.
+_WEIGHTS, _CHANCES, _EACH = (part * (_RUN + DOUBLE_LANES) for part in (1, 2, 3))
 _SPILL = 12  # Fields whose probabilities multiply without underflow.
 
 # The columns of the layout: a field's parent, its sizes, and where its part of each array starts.
@@ -39,6 +41,8 @@ class Forest(NamedTuple):
     margins: Floats
     tables: Floats
     unit: Floats  # [1]
+    backs: Ints  # like `groups`: how far each lies before the total of all groups
+    ends: Ints  # like `contexts`: where each one's total is in `tables`
 
 
 @stage
@@ -105,57 +109,58 @@ def _message(
 
 @stage
 def _step(
-    j: int, cells: Cells, start: int, count: int, layout: Ints, groups: Ints, contexts: Ints,
-    priors: Floats, margins: Floats, tables: Floats, units: Floats, weights: Floats,
-    chances: Floats, counting: bool,
+    j: int, cells: Cells, start: int, count: int, forest: Forest, each: Floats, counting: bool
 ) -> None:  # fmt: skip
-    """Score and count field j in `count` rows from `start`, which hold it and its parent."""
-    parent, size, across = layout[j, PARENT], layout[j, CELLS], layout[j, GROUPS]
-    own, by_cell = beyond(cells, j * cells.shape[1] + start), beyond(margins, layout[j, AT_MARGIN])
-    by_group, group_priors = beyond(by_cell, size), beyond(priors, layout[j, AT_MARGIN] + size)
-    counted, prior = get(by_group, across), get(group_priors, across)
-    cell_prior = get(group_priors, -1)
-    if parent < 0:
-        for i in range(count):
-            cell, unit = get(own, i), get(units, i)
-            chance = (get(by_cell, cell) + cell_prior * unit) / (counted + prior * unit)
-            put(chances, i, get(chances, i) * chance)
-            if counting:
-                group = get(groups, layout[j, AT_CELL] + cell)
-                counted += get(weights, i)
-                put(by_cell, cell, get(by_cell, cell) + get(weights, i))
-                put(by_group, group, get(by_group, group) + get(weights, i))
-    else:
-        parents, table = (
-            beyond(cells, parent * cells.shape[1] + start),
-            beyond(tables, layout[j, AT_TABLE]),
+    """Score and count field j in `count` rows from `start`, which hold it and its parent.
+
+    A context's groups, like the field's, are reached backward from their total, which follows them.
+    """
+    layout, stride = forest.layout, cells.shape[1]
+    parent, at_total = (
+        layout[j, PARENT],
+        layout[j, AT_MARGIN] + layout[j, CELLS] + layout[j, GROUPS],
+    )
+    own, backs = beyond(cells, j * stride + start), beyond(forest.backs, layout[j, AT_CELL])
+    by_cell, by_group = (
+        beyond(forest.margins, layout[j, AT_MARGIN]),
+        beyond(forest.margins, at_total),
+    )
+    group_priors, cell_prior = beyond(forest.priors, at_total), forest.priors[layout[j, AT_MARGIN]]
+    counted, prior = get(by_group, 0), get(group_priors, 0)
+    parents, ends = (
+        beyond(cells, parent * stride + start),
+        beyond(forest.ends, layout[j, AT_CONTEXT]),
+    )
+    for i in range(count if parent < 0 else 0):
+        cell, unit, weight = get(own, i), get(each, i), get(each, _WEIGHTS + i)
+        chance = fused(cell_prior, unit, get(by_cell, cell)) / fused(prior, unit, counted)
+        put(each, _CHANCES + i, get(each, _CHANCES + i) * chance)
+        if counting:
+            counted += weight
+            put(by_cell, cell, get(by_cell, cell) + weight)
+            put(by_group, get(backs, cell), get(by_group, get(backs, cell)) + weight)
+    for i in range(count if parent >= 0 else 0):
+        cell, row = get(own, i), beyond(forest.tables, get(ends, get(parents, i)))
+        group, unit = get(backs, cell), get(each, i)
+        in_cell, in_group = get(by_cell, cell), get(by_group, group)
+        in_pair, in_context = get(row, group), get(row, 0)
+        total, smoothed = (
+            fused(prior, unit, counted),
+            fused(get(group_priors, group), unit, in_group),
         )
-        groups, contexts = (
-            beyond(groups, layout[j, AT_CELL]),
-            beyond(contexts, layout[j, AT_CONTEXT]),
-        )
-        for i in range(count):
-            cell, row = get(own, i), beyond(table, get(contexts, get(parents, i)) * (across + 1))
-            group, unit = get(groups, cell), get(units, i)
-            in_cell, in_group = get(by_cell, cell), get(by_group, group)
-            in_pair, in_context = get(row, group), get(row, across)
-            imagined, total = CONTEXT_PRIOR * unit, fused(prior, unit, counted)
-            smoothed = fused(get(group_priors, group), unit, in_group)
-            chance = fused(in_pair, total, imagined * smoothed) * fused(cell_prior, unit, in_cell)
-            put(
-                chances,
-                i,
-                get(chances, i) * (chance / ((in_context + imagined) * total * smoothed)),
-            )
-            if counting:
-                weight = get(weights, i)
-                counted += weight
-                put(by_cell, cell, in_cell + weight)
-                put(by_group, group, in_group + weight)
-                put(row, group, in_pair + weight)
-                put(row, across, in_context + weight)
+        if counting:
+            weight = get(each, _WEIGHTS + i)
+            counted += weight
+            put(by_cell, cell, in_cell + weight)
+            put(by_group, group, in_group + weight)
+            put(row, group, in_pair + weight)
+            put(row, 0, in_context + weight)
+        imagined = CONTEXT_PRIOR * unit
+        chance = fused(in_pair, total, imagined * smoothed) * fused(cell_prior, unit, in_cell)
+        chance /= (in_context + imagined) * total * smoothed
+        put(each, _CHANCES + i, get(each, _CHANCES + i) * chance)
     if counting:
-        put(by_group, across, counted)
+        put(by_group, 0, counted)
 
 
 @stage
@@ -170,8 +175,8 @@ def _spill(chances: Floats, logs: Floats, start: int, count: int) -> None:
 
 
 @inlined
-def scratch_size(forest: Forest, n: int, gaps: bool) -> int:
-    return 3 * (len(forest.groups) * gaps + min(n, _RUN) + DOUBLE_LANES) + len(forest.order)
+def scratch_size(forest: Forest) -> int:
+    return 3 * len(forest.groups) + _EACH + len(forest.order)
 
 
 @bare
@@ -188,20 +193,16 @@ def sweep(
     rows goes one field at a time. Only a missing field with something observed below it costs a
     sum over cells; `informed` holds the last row, from 1, in which a field was such a one.
     """
-    layout, order, groups, contexts, priors, margins, tables, latest = forest
+    layout, order, groups, contexts, priors, margins, tables, latest, _, _ = forest
     n, (width, stride), start, unit = len(logs), cells.shape, 0, latest[0]
-    room, scratch = min(n, _RUN) + DOUBLE_LANES, evidence[len(groups) * gaps :]
-    units = beyond(scratch, 2 * len(groups) * gaps)
-    counted, chances, informed = (
-        beyond(units, room),
-        beyond(units, 2 * room),
-        beyond(units, 3 * room),
-    )
+    scratch, units = evidence[len(groups) :], beyond(evidence, 3 * len(groups))
+    counted, chances = beyond(units, _WEIGHTS), beyond(units, _CHANCES)
+    informed = beyond(units, _EACH)
     for at in range(len(groups) * gaps):
         put(evidence, at, 1.0)
     for j in range(width * gaps):
         put(informed, j, 0.0)
-    for i in range(0, room - DOUBLE_LANES, DOUBLE_LANES):
+    for i in range(0, min(n, _RUN), DOUBLE_LANES):
         store(chances, i, 1.0)
     while start < n:
         if unit > _RESCALE and growth != 0:
@@ -210,7 +211,7 @@ def sweep(
                 put(margins, at, get(margins, at) / _RESCALE)
             for at in range(len(tables)):
                 put(tables, at, get(tables, at) / _RESCALE)
-        count, signs = 0, 0
+        count = signs = 0
         while count < min(n - start, _RUN) and signs >= 0 and (unit <= _RESCALE or not count):
             for j in range(width if gaps else 0):
                 signs |= get(cells, j * stride + start + count)
@@ -225,10 +226,10 @@ def sweep(
             cell, parent = get(cells, j * stride + start) + 0, layout[j, PARENT]
             above = get(cells, parent * stride + start) + 0 if parent >= 0 else 0
             if cell >= 0 and above >= 0:
-                _step(
-                    j, cells, start, count, layout, groups, contexts, priors, margins, tables,
-                    units, counted, chances, growth != 0,
-                )  # fmt: skip
+                if growth != 0:  # each gets a loop of its own
+                    _step(j, cells, start, count, forest, units, True)
+                else:
+                    _step(j, cells, start, count, forest, units, False)
             elif cell >= 0 or get(informed, j) == start + 1:
                 first_child = above < 0 and get(informed, parent) != start + 1
                 chances[0] *= _message(

@@ -1,0 +1,72 @@
+"""The chains that take one record through a learner's members, its stacker and its judge."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anydensity._alerts import judge
+from anydensity._alerts.judge import LEARN, SCORE, Records, Verdicts
+from anydensity._arrays import Call, Floats
+from anydensity._density import combine
+from anydensity._learner import Learner
+from anydensity._pool import Slot
+from anydensity._single.chain import Link, chained
+from anydensity._stacking import Stacker
+
+# A record's results: the judge's three, the stack's log density, and then each member's.
+LOG_DENSITY, SURPRISE, STACKED, MEMBERS = 0, 1, 3, 4
+_Pair = tuple[list[Call], list[Call]]  # to score, and to learn
+
+
+class Links:
+    """`score` and `learn` read `rows`, `times`, `pattern` and `slot`, and write `results`."""
+
+    def __init__(self, rows: Floats) -> None:
+        self.rows, self.times = rows, np.full((2, 1), np.nan)
+        self.pattern, self.slot, self.incident = np.zeros((3, 1), np.int64)
+        self._out = self.results = np.empty((MEMBERS, 1))
+        self._made: dict[tuple[int, ...], tuple[list[Link], list[Link], object]] = {}
+
+    def renew(self, learner: Learner) -> None:
+        """Link again whatever the learner has replaced."""
+        assert learner.stream
+        pool, detector = learner.stream.pool, learner.detector
+        size, old, self._made = MEMBERS + len(pool.slots), self._made, {}
+        if size > len(self._out):
+            self._out, old = np.empty((2 * size, 1)), {}
+        self.results = self._out[:size]
+        self.states, self.ladders = detector.keys.desk.states, detector.ladders
+
+        def link(sources: tuple[object, ...], make: Callable[..., _Pair], *given: Any) -> None:
+            if (key := tuple(map(id, sources))) not in old:
+                scoring, learning = make(*given)
+                old[key] = [*map(Link, scoring)], [*map(Link, learning)], sources
+            self._made[key] = old[key]
+
+        for place, slot in enumerate(pool.slots, MEMBERS):
+            link((slot.member, slot.frozen, place), self._member, slot, place)
+        link((pool.stacker, pool.stacker.fitted), self._stacker, pool.stacker)
+        link((detector, learner.setting, self.states, self.ladders), self._judge, learner)
+        self.score = chained(it for links, _, _ in self._made.values() for it in links)
+        self.learn = chained(it for _, links, _ in self._made.values() for it in links)
+
+    def _member(self, slot: Slot, place: int) -> _Pair:
+        call, out = slot.member.call, self._out[place]
+        return [call(self.rows, False, out)], [call(self.rows, not slot.frozen, out)]
+
+    def _stacker(self, stacker: Stacker) -> _Pair:
+        table, out = self.results[MEMBERS:], self._out[STACKED]
+        weights = np.empty(len(table))
+        scoring = [stacker.weighing(weights), Call(combine, (table, weights, out))]
+        return scoring, [stacker.updating(table, out)]
+
+    def _judge(self, learner: Learner) -> _Pair:
+        layout, given = learner.setting.layout, (self.rows, self._out[STACKED], self.pattern)
+        records = Records(*given, self.times[0], self.times[1], np.ones(1, np.bool_))
+        out = Verdicts(self._out[:STACKED], self.incident, np.empty((1, layout.size)))
+        known = records, 0, self.slot, *learner.detector.known(learner.setting, self.states)
+        rest = out, 0, judge.new_work(layout)
+        return [Call(judge.judge, (*known, SCORE, *rest))], [
+            Call(judge.judge, (*known, LEARN, *rest))
+        ]
