@@ -316,6 +316,8 @@ class Learner:
         stream, options, self.unreviewed = self.stream, self.options, 0
         longest = max(len(self.detector.keys.blocks), 256) if options.key else _LONGEST_PERIOD
         self.period = max(32, min(self.records // 8, longest, _LONGEST_PERIOD))
+        if self.period == stream.period == _LONGEST_PERIOD and not (self.paused or self.shedding):
+            self.period = max(32, stream.until_review)  # in step, the two cut each table only once
         stream.strategy.share = _FLEET_SHARE if len(self.detector.keys.blocks) >= 1024 else 1.0
         if not self.paused:
             steady = self.newcomers.take_steady(now)

@@ -1,7 +1,6 @@
 """The modelled fields, and the translation between tables and rows."""
 
 from collections import Counter
-from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,9 +31,8 @@ class Field:
 
     def frozen(self) -> "Field":
         """A copy that later learning does not change."""
-        twin = copy(self)
-        twin.vocabulary = self.vocabulary and copy(self.vocabulary)
-        return twin
+        vocabulary = self.vocabulary and Vocabulary(self.vocabulary.labels)
+        return Field(self.name, vocabulary, self.invalid, self.lowest)
 
     def first_values(self, labels: list[str]) -> Floats:
         """Encode a new field's first values, which also start its vocabulary."""

@@ -90,7 +90,7 @@ class Stream:
         """Score and learn rows. One outside the gate is scored, and leaves no other trace."""
         out, start = Forward(np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), bool)), 0
         while start < len(rows):
-            part = rows[start : start + self.reviewed + self.period - self.learned]
+            part = rows[start : start + self.until_review]
             alarmed, found = self.alarmed, self._learn(part, timer)
             for whole, piece in zip(out, found, strict=True):
                 whole[start : start + len(piece)] = piece
@@ -101,9 +101,13 @@ class Stream:
         return out
 
     @property
+    def until_review(self) -> int:
+        return self.reviewed + self.period - self.learned
+
+    @property
     def room(self) -> int:
         """How many tame rows the pool may learn before `follow` must hear of them."""
-        return min(self.reviewed + self.period - self.learned, self.sentinel.room)
+        return min(self.until_review, self.sentinel.room)
 
     def follow(
         self, rows: Floats, stacked: Floats, table: Floats, declared: Floats, seed: int
@@ -119,8 +123,7 @@ class Stream:
 
     @property
     def _due(self) -> bool:
-        flood = self.gated >= self.gated_at_review + _FLOOD
-        return flood or self.learned >= self.reviewed + self.period
+        return self.until_review <= 0 or self.gated >= self.gated_at_review + _FLOOD
 
     @property
     def _leader(self) -> int:
