@@ -26,6 +26,13 @@ class Call(NamedTuple):
         self.kernel(*self.arguments)
 
 
+def sorted_columns(values: Floats) -> list[Floats]:
+    """Each column's values in rising order, without its NaNs."""
+    columns = values.T.copy()
+    columns.sort()
+    return [column[: column.searchsorted(np.nan)] for column in columns]
+
+
 def kernel(function: _F) -> _F:
     """Compile with numba: cached on disk, free of the GIL, and with no bounds checks.
 

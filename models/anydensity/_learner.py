@@ -306,9 +306,10 @@ class Learner:
         return self.detector.run(self.setting, rows, fleets, tame, context, mode)
 
     def _remember(self, forward: Forward) -> None:
-        last = np.flatnonzero(forward.inside)[-_RECENT:]
-        latest = forward.log_density[last], forward.baseline[last]
-        self.recent = np.hstack([self.recent, latest])[:, -_RECENT:]
+        last = forward.inside.nonzero()[0][-_RECENT:]
+        latest = np.array([forward.log_density[last], forward.baseline[last]])
+        whole = len(last) == _RECENT
+        self.recent = latest if whole else np.hstack([self.recent, latest])[:, -_RECENT:]
 
     def _review(self, now: int) -> list[tuple[str, int]]:
         """Upkeep. Returns the keys that have just fallen silent, with their incidents."""
@@ -338,9 +339,9 @@ def _fill(scores: Scores, places: Ints, verdicts: Verdicts) -> None:
 
 def _usable(rows: Floats, scores: Scores, start: int) -> tuple[Floats, Bools]:
     """The rows that hold a modelled field. The others are marked as rejected."""
-    usable = np.asarray(~np.isnan(rows).all(axis=1))
-    if usable.all():
+    if (usable := ~np.isnan(rows[:, 0])).all():
         return rows, usable
+    usable = np.asarray(~np.isnan(rows).all(axis=1))
     for row in np.flatnonzero(~usable):
         scores.rejected.setdefault(start + int(row), NO_FIELD)
     return rows[usable], usable

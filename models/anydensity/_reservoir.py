@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints, kernel, random_slot
+from anydensity._arrays import Floats, Ints, bare, random_slot
 from anydensity._members.base import Sample, Space
+from anydensity._members.calls import stage
+from anydensity._simd import DOUBLE_LANES, beyond, get, load, put, store
 from anydensity._state import require_shapes, stored
 
 _MOST_ROWS = 16384
@@ -33,7 +35,7 @@ class Reservoir:
         return cls(np.zeros((capacity, width)), np.full(capacity, -1))
 
     def add(self, rows: Floats) -> None:
-        _add(self.rows, self.stamps, self.count, rows)
+        _add(self.rows, self.stamps, self.count, np.ascontiguousarray(rows))
         self.count += len(rows)
 
     def sample(self, space: Space, newest: int = _MOST_ROWS) -> Sample:
@@ -47,15 +49,27 @@ class Reservoir:
         return Sample(space, self.rows.take(slots, axis=0), ages)
 
 
-@kernel
+@bare
 def _add(held: Floats, stamps: Ints, count: int, rows: Floats) -> None:
-    ring = len(held) // 2
+    (capacity, width), ring = held.shape, len(held) // 2
+    slot = count % ring
     for i in range(len(rows)):
-        stamp = count + i
-        slot = stamp % ring
-        old = slot
+        stamp, old = count + i, slot
         if stamp >= ring:
-            old = stamp if stamp < len(held) else ring + random_slot(stamp, len(held) - ring)
-        for j in range(held.shape[1]):
-            held[old, j], held[slot, j] = held[slot, j], rows[i, j]
-        stamps[old], stamps[slot] = stamps[slot], stamp
+            old = stamp if stamp < capacity else ring + random_slot(stamp, capacity - ring)
+        _copy(beyond(held, slot * width), beyond(held, old * width), width)
+        _copy(beyond(rows, i * width), beyond(held, slot * width), width)
+        put(stamps, old, get(stamps, slot))
+        put(stamps, slot, stamp)
+        slot = slot + 1 if slot + 1 < ring else 0
+
+
+@stage
+def _copy(source: Floats, target: Floats, width: int) -> None:
+    if width < DOUBLE_LANES:
+        for j in range(width):
+            put(target, j, get(source, j))
+    else:
+        for j in range(0, width, DOUBLE_LANES):
+            at = min(j, width - DOUBLE_LANES)
+            store(target, at, load(source, at))

@@ -13,7 +13,6 @@ import numpy as np
 from anydensity._members.base import Member, Sample, Space
 from anydensity._pool import FIXED, Pool, Slot
 from anydensity._recipes import OPENINGS, MixtureRecipe, Recipe, openings, restarts
-from anydensity._reservoir import Reservoir
 from anydensity._stacking import ROWS
 from anydensity._state import stored
 
@@ -43,10 +42,8 @@ class Strategy:
     spent: float = 0.0  # work spent on answering changes, and not yet earned back
     share: float = 1.0  # of the work budget that this pool gets
 
-    def review(
-        self, pool: Pool, reservoir: Reservoir, records: int, rng: np.random.Generator, period: int
-    ) -> None:
-        """Measure, retire and spawn, `records` after one review and `period` before the next."""
+    def review(self, pool: Pool, records: int) -> bool:
+        """Measure and retire, `records` after the last review. Returns whether it may `explore`."""
         self.age += records
         budget = self.share * work_budget(pool.space)
         youth = _YOUTH / (_YOUTH + self.age)
@@ -55,15 +52,16 @@ class Strategy:
         self.spent = max(0.0, self.spent - records * budget * (0.03 + 4 * youth**2))
         _measure(pool, records)
         _retire(pool, budget * (0.3 + 1.9 * youth), _PRICE * (1 - youth) ** 4 / budget)
-        if self.credit <= 0 and self.opened >= OPENINGS:
-            return
-        sample = reservoir.sample(pool.space)
+        return self.credit > 0 or self.opened < OPENINGS
+
+    def explore(self, pool: Pool, sample: Sample, rng: np.random.Generator, period: int) -> None:
+        """Build candidates, `period` records before the next review."""
         for _ in range(_OPENING_BATCH):
             opening = self.opened < OPENINGS
             if len(pool.slots) >= MOST_MEMBERS or not (opening or self.credit > 0):
                 break
             recipe, parent = self._propose(pool, opening, rng)
-            if recipe.work(pool.space) <= budget:
+            if recipe.work(pool.space) <= self.share * work_budget(pool.space):
                 self.credit -= 0 if opening else _cost(recipe, sample, period)
                 _spawn(pool, recipe, sample, rng, parent)
 
@@ -131,7 +129,7 @@ def _cost(recipe: Recipe, sample: Sample, period: int = 0) -> float:
 
 
 def _measure(pool: Pool, records: int) -> None:
-    for slot, gain in zip(pool.slots, pool.stacker.gains(), strict=True):
+    for slot, gain in zip(pool.slots, pool.stacker.gains().tolist(), strict=True):
         # Only the rows since its birth say anything about a member.
         slot.gain = gain / max(1 - math.exp(-slot.age / ROWS), 0.2)
         slot.past_gain += (slot.gain - slot.past_gain) * min(1, records / min(slot.age + 1, 4096))
@@ -147,13 +145,14 @@ def _retire(pool: Pool, budget: float, price: float) -> None:
     settled = [s for s in pool.slots[FIXED:] if s.age >= (_REMEMBERED if s.frozen else _TRIAL)]
     settled.sort(key=_merit)
     work = sum(slot.member.work for slot in settled)
+    size = sum(slot.size for slot in pool.slots)
     heaviest = pool.slots[int(pool.stacker.fitted.argmax())]
     for slot in settled[:-1]:
         crowded = work > budget or len(pool.slots) > MOST_MEMBERS - _OPENING_BATCH
-        crowded |= sum(other.size for other in pool.slots) > 0.75 * MOST_BYTES
+        crowded |= size > 0.75 * MOST_BYTES
         useless = max(slot.gain, slot.past_gain) < _USELESS + price * slot.member.work
         if slot is not heaviest and (crowded or useless):
-            work -= slot.member.work
+            work, size = work - slot.member.work, size - slot.size
             pool.remove(_place(pool, slot))
 
 

@@ -1,6 +1,8 @@
 """The density of a stream of encoded rows: gate, pool, reservoir, and their upkeep."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +39,17 @@ class Forward(NamedTuple):
         return cls(density.combine(table), baseline, density.gate.passes(rows))
 
 
+@dataclass
+class _Dice:
+    """A generator that is made only if it is needed, as it seldom is in a mature pool's review."""
+
+    seed: list[int]
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+
 @stored("stream")
 @dataclass
 class Stream:
@@ -70,7 +83,8 @@ class Stream:
         pool = Pool.start(reservoir.sample(space), gate)
         stream = cls(pool, reservoir, rows[~inside][-_HELD:], gated=int((~inside).sum()))
         stream.learned = stream.reviewed = stream.surveyed = reservoir.count
-        stream.strategy.review(pool, reservoir, 0, np.random.default_rng(seed), 32)
+        stream.strategy.review(pool, 0)
+        stream.strategy.explore(pool, reservoir.sample(space), np.random.default_rng(seed), 32)
         return stream
 
     @property
@@ -190,23 +204,26 @@ class Stream:
             if wild:
                 pool.gate = survey(self.held[:, : len(declared)], declared)[1].around(pool.gate)
             return
-        rng = np.random.default_rng([seed, self.learned])
+        dice = _Dice([seed, self.learned])
         flood = self.held[-(self.gated - self.gated_at_survey) :] if wild else self.held[:0]
         if wild or self.learned - self.surveyed >= min(self.surveyed / 2, 2**18):
             pool.refresh(*self._survey(reservoir.sample(pool.space), declared))
-        flood = flood[pool.gate.passes(flood)]
+        flood = flood[pool.gate.passes(flood)] if wild else flood
         doubt = records < 2048 or self.alarmed == self.learned  # else the sentinel suffices
         if len(flood) >= _LEAST_SAMPLE:
-            self._begin_regime(0, rng)
-            self._restart(flood, declared, rng)
+            self._begin_regime(0, dice.rng)
+            self._restart(flood, declared, dice.rng)
         elif doubt and (since := self.drift.check()) and self.strategy.solvent(pool.space):
-            self._begin_regime(since, rng)
+            self._begin_regime(since, dice.rng)
         age = self.learned - self.changed
         if self.changed and max(2 * self.restarted, _LEAST_SAMPLE) <= age <= _AFTERMATH:
             # The moment of a change is never exact, and one older row would spoil the scales.
-            self._restart(reservoir.sample(pool.space, age - min(age // 3, 32)).rows, declared, rng)
+            self._restart(
+                reservoir.sample(pool.space, age - min(age // 3, 32)).rows, declared, dice.rng
+            )
             self.restarted = age
-        self.strategy.review(pool, reservoir, records, rng, self.period)
+        if self.strategy.review(pool, records):
+            self.strategy.explore(pool, reservoir.sample(pool.space), dice.rng, self.period)
         self.sentinel.leader = int(pool.stacker.fitted.argmax())
 
     def _begin_regime(self, ago: int, rng: np.random.Generator) -> None:
@@ -251,4 +268,4 @@ class Stream:
 
 
 def _floor(table: Floats) -> Floats:
-    return np.asarray(table[0] + np.log(FLOOR))
+    return np.asarray(table[0] + math.log(FLOOR))

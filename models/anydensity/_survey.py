@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._arrays import Bools, Floats, kernel
+from anydensity._arrays import Bools, Floats, kernel, sorted_columns
 from anydensity._state import require_shapes, stored
 
 PERSISTENT = 4  # a value is wild until this many as extreme have been seen
@@ -35,8 +35,7 @@ def survey(values: Floats, declared: Floats) -> tuple[Floats, Gate]:
     """Each column's resolution, where `declared` is NaN, and its gate."""
     d = values.shape[1]
     resolution, low, high = declared.copy(), np.full(d, -np.inf), np.full(d, np.inf)
-    for j, column in enumerate(values.T):
-        ordered = np.sort(column[~np.isnan(column)])
+    for j, ordered in enumerate(sorted_columns(values)):
         if not len(ordered):
             resolution[j] = np.fmin(resolution[j], 1.0)
             continue

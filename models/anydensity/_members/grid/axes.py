@@ -103,9 +103,7 @@ class Axes:
         """The rows as the kernels need them."""
         if rows.ndim != 2 or rows.shape[1] != len(self.sizes):
             raise ValueError(f"rows have shape {rows.shape}, not (n, {len(self.sizes)})")
-        if not (rows.flags.carray and rows.dtype == np.float64):
-            rows = np.array(rows, np.float64, order="C")
-        return rows
+        return np.ascontiguousarray(rows, np.float64)
 
     def draw(self, field: int, cells: Cells, rng: np.random.Generator) -> Floats:
         """A value from each of these cells of a field."""

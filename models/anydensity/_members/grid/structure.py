@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints
+from anydensity._arrays import Floats, Ints, sorted_columns
 from anydensity._members.base import Space
 from anydensity._members.grid.axes import LARGEST, Axes
 from anydensity._members.grid.counts import Counts
@@ -30,7 +30,8 @@ def search(space: Space, rows: Floats, linked: bool) -> tuple[Axes, Counts]:
     """The cells of each field, and a forest on them that has counted nothing yet."""
     if len(rows) > MOST_ROWS:
         rows = rows[np.random.default_rng(0).choice(len(rows), MOST_ROWS, replace=False)]
-    numeric = [_histogram(rows[:, j], float(step)) for j, step in enumerate(space.resolution)]
+    columns = sorted_columns(rows[:, : space.numeric])
+    numeric = list(map(_histogram, columns, space.resolution.tolist()))
     ranks = [_rank(rows[:, space.numeric + j], size) for j, size in enumerate(space.sizes)]
     links = {}
     if linked and space.width > 1:
@@ -61,8 +62,8 @@ def search(space: Space, rows: Floats, linked: bool) -> tuple[Axes, Counts]:
     return axes, Counts.empty(parents, groups, contexts)
 
 
-def _histogram(column: Floats, resolution: float) -> _Numeric:
-    values = np.sort(column[np.abs(column) <= LARGEST])
+def _histogram(ordered: Floats, resolution: float) -> _Numeric:
+    values = ordered[ordered.searchsorted(-LARGEST) : ordered.searchsorted(LARGEST, "right")]
     if len(values) == 0:
         around_zero = np.array([-0.5, 0.5]) * resolution
         return _Numeric(around_zero, around_zero, 1.0)
