@@ -7,6 +7,7 @@ import argparse
 import time
 from collections import Counter
 from contextlib import contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from benchmarks.fleet import hosts
 from benchmarks.forest import forest_scores
 
 RECORDS = 4_000_000
+SINGLES, TURN = 40_000, 2000
 
 
 def one_by_one(model, records):
@@ -33,7 +35,23 @@ def one_by_one(model, records):
     return (time.process_time() - start) / len(records) * 1e6
 
 
-def stream(table, records, **options):
+class Trees:
+    """river's detector. It takes turns with our model, as a machine's speed drifts."""
+
+    def __init__(self, records):
+        self._model = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees()
+        self._records, self._times = cycle(records), []
+
+    def turn(self):
+        self._times.append(one_by_one(self._model, list(islice(self._records, TURN))))
+
+    def mean(self):
+        """CPU microseconds a record, since this was last asked."""
+        times, self._times = self._times, []
+        return np.mean(times)
+
+
+def stream(table, records, between=lambda: None, **options):
     """Score and learn: the learner, CPU seconds by stage, and the mean log density."""
     learner, stages, total = Learner(Options.of(options)), Counter(), 0.0
 
@@ -47,31 +65,37 @@ def stream(table, records, **options):
         with timer("all"):
             scores = learner.update(table.slice(0, records - learner.seen), timer)
         total += np.nansum(scores.log_density)
+        between()
     return learner, stages, total / records
 
 
 def beside_peers(frame):
-    records, table = frame[:20_000].to_dict("records"), Table.of(frame)
+    records, table = frame[:SINGLES].to_dict("records"), Table.of(frame)
+    trees = Trees(records)
     stream(table, 20_000)  # loads the kernels
-    trees = one_by_one(preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(), records)
+    one_by_one(StackedDensity(), records[:TURN])
     forest = forest_scores(frame[:100_000].to_numpy())[1] * 10
-    print(f"river's scaler and half-space trees: {trees:.1f} µs a record")
     print(f"Random Cut Forest: {forest:.1f} µs a record\n")
-    print("| Records | µs each | × river | Log density | Pool | Stack | Reviews | Rest | Model |")
-    print("|--:" * 9 + "|")
+    print("| Records | µs each | river's | × | Density | Pool | Stack | Reviews | Rest | Model |")
+    print("|--:" * 10 + "|")
     for count in RECORDS // 100, RECORDS // 10, RECORDS:
-        learner, stages, log_density = stream(table, count)
+        learner, stages, log_density = stream(table, count, trees.turn)
         whole, *parts = (stages[it] / count * 1e6 for it in ("all", "learn", "restack", "review"))
         cells = " | ".join(f"{it:.2f}" for it in (*parts, whole - sum(parts)))
-        size = len(_modelfile.dumps(learner)) / 1e6
+        size, theirs = len(_modelfile.dumps(learner)) / 1e6, trees.mean()
         print(
-            f"| {count:,} | {whole:.2f} | {trees / whole:.1f} | {log_density:.2f} | {cells} "
-            f"| {size:.1f} MB |"
+            f"| {count:,} | {whole:.2f} | {theirs:.1f} | {theirs / whole:.1f} | {log_density:.2f} "
+            f"| {cells} | {size:.1f} MB |"
         )
-    model = StackedDensity()
-    model.learn_many(frame)
-    ours = one_by_one(model, records[:4000])
-    print(f"\nscore_one plus learn_one: {ours:.0f} µs, {ours / trees:.1f} times river's")
+    print("\n| `score_one` plus `learn_one`, after | µs each | river's | × |\n|--:|--:|--:|--:|")
+    for before in len(frame), 0:
+        model, times = StackedDensity(), []
+        model.learn_many(frame[:before])
+        for start in range(0, SINGLES, TURN):
+            times.append(one_by_one(model, records[start : start + TURN]))
+            trees.turn()
+        ours, theirs = np.mean(times), trees.mean()
+        print(f"| {before:,} records | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} |")
 
 
 def growth():

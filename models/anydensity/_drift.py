@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from anydensity._arrays import Floats, bare
+from anydensity._members.calls import stage
+from anydensity._members.program import NOTHING, Order, carry_out
+from anydensity._simd import put
 from anydensity._state import require_shapes, stored
 
 STRIDE = 256  # records between two looks of the sentinel
 _GROUP = 8  # records to a median, which one outlier cannot move
 _WINDOW = 128  # medians
+_NO_ROWS = np.empty((0, 0))
 
 
 @stored("drift")
@@ -57,19 +61,43 @@ class Sentinel:
 
     def __post_init__(self) -> None:
         require_shapes(self, np.float64, scores=(STRIDE,), usual=(2, 2))
+        if not 0 <= self.filled < STRIDE:
+            raise ValueError("a sentinel's count is out of range")
 
     @property
     def room(self) -> int:
         return STRIDE - self.filled
 
-    def observe(self, scores: Floats) -> bool:
-        """Take at most `room` scores, and return whether they end a stride that stands out."""
-        self.scores[self.filled : self.filled + len(scores)] = scores
-        self.filled = (self.filled + len(scores)) % STRIDE
-        return not self.filled and _stands_out(self.scores, self.usual)
+    def observe(
+        self, scores: Floats, armed: bool, order: Order = NOTHING, rows: Floats = _NO_ROWS
+    ) -> tuple[int, bool]:
+        """Take scores up to the end of a stride that stands out, if `armed`, or else all of them.
+
+        Returns how many, and whether it stopped so. With an `order`, that member takes `rows`
+        stride by stride, and writes the scores.
+        """
+        taken, alarm = _watch(order, rows, scores, self.scores, self.filled, self.usual, armed)
+        self.filled = (self.filled + taken) % STRIDE
+        return taken, alarm
 
 
 @bare
+def _watch(
+    order: Order, rows: Floats, out: Floats, scores: Floats, filled: int, usual: Floats, armed: bool
+) -> tuple[int, bool]:
+    start = 0
+    while start < len(out):
+        stop = min(start + STRIDE - filled, len(out))
+        carry_out(order, rows[start:stop], out[start:stop])
+        for i in range(start, stop):
+            put(scores, filled + i - start, out[i])
+        start, filled = stop, (filled + stop - start) % STRIDE
+        if not filled and _stands_out(scores, usual) and armed:
+            return stop, True
+    return start, False
+
+
+@stage
 def _stands_out(scores: Floats, usual: Floats) -> bool:
     """Each four scores give a level and a spread, from their middle two."""
     level = spread = 0.0

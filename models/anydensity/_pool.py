@@ -13,6 +13,7 @@ from anydensity._arrays import Floats
 from anydensity._density import Density
 from anydensity._members.base import Member, Sample, Space
 from anydensity._members.broad import Broad
+from anydensity._members.program import LEARN, NOTHING, SCORE, Order, carry_out_all
 from anydensity._recipes import BASELINE, REFERENCE, Recipe
 from anydensity._stacking import Stacker
 from anydensity._state import flatten, stored
@@ -41,14 +42,10 @@ class Slot:
     past_gain: float = 0.0  # the same, over a long memory
     frozen: bool = False  # it holds a past regime, and learns no more
 
-    def update(self, rows: Floats) -> Floats:
-        """The member's forward scores; NaN if it raises."""
-        self.age += len(rows)
-        try:
-            return (self.member.logpdf if self.frozen else self.member.update)(rows)
-        except Exception:
-            _log.debug("%s raised", self.member.name, exc_info=True)
-            return np.full(len(rows), np.nan)
+    @property
+    def order(self) -> Order:
+        """What it does with the stream's records."""
+        return self.member.program.order(SCORE if self.frozen else LEARN)
 
     @cached_property
     def size(self) -> int:
@@ -97,11 +94,12 @@ class Pool:
 
         `done` holds the scores of members that have learned the rows already.
         """
-        table = np.empty((len(self.slots), len(rows)))
+        table, orders = np.empty((len(self.slots), len(rows))), [it.order for it in self.slots]
         with timer("learn"):
-            for index, slot in enumerate(self.slots):
-                table[index] = done[index] if done and index in done else slot.update(rows)
-        table = self.without_failures(table)
+            for index, scores in (done or {}).items():
+                table[index], orders[index] = scores, NOTHING
+            faults = carry_out_all(np.array(orders), np.ascontiguousarray(rows), table)
+        table = self.without_failures(table) if faults else table
         with timer("restack"):
             return self.stacker.update(table), table
 

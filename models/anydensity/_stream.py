@@ -127,9 +127,7 @@ class Stream:
         self, rows: Floats, stacked: Floats, table: Floats, declared: Floats, seed: int
     ) -> Forward:
         """The rest of `update`, for rows that the members and the stacker have learned."""
-        for slot in self.pool.slots:
-            slot.age += len(rows)
-        alarm = self._alarms(table[self._leader])
+        alarm = self.sentinel.observe(table[self._leader], self.period > STRIDE)[1]
         baseline = self._note(rows, stacked, self.pool.without_failures(table), alarm)
         if alarm or self._due:
             self.review(declared, seed)
@@ -143,15 +141,14 @@ class Stream:
     def _leader(self) -> int:
         return min(self.sentinel.leader, len(self.pool.slots) - 1)
 
-    def _alarms(self, scores: Floats) -> bool:
-        return self.sentinel.observe(scores) and self.period > STRIDE
-
     def _note(self, rows: Floats, stacked: Floats, table: Floats, alarm: bool) -> Floats:
         """Keep what reviews need of rows that were learned. Returns the baseline's scores."""
         self.reservoir = self.reservoir or Reservoir.empty(self.pool.space.width)
         self.reservoir.add(rows)
         self.drift.observe(stacked)
         self.learned += len(rows)
+        for slot in self.pool.slots:
+            slot.age += len(rows)
         self.alarmed = self.learned if alarm else self.alarmed
         return np.asarray(np.maximum(table[BASELINE_SLOT], _floor(table)))
 
@@ -187,14 +184,10 @@ class Stream:
 
         So the others can take thousands of rows in one call, and a change is still met promptly.
         """
-        leader, scores, start = self._leader, np.empty(len(rows)), 0
-        while start < len(rows):
-            stop = min(start + self.sentinel.room, len(rows))
-            scores[start:stop] = self.pool.slots[leader].update(rows[start:stop])
-            if self._alarms(scores[start:stop]):
-                return leader, scores[:stop], True
-            start = stop
-        return leader, scores, False
+        leader, scores, rows = self._leader, np.empty(len(rows)), np.ascontiguousarray(rows)
+        order = self.pool.slots[leader].order
+        taken, alarm = self.sentinel.observe(scores, self.period > STRIDE, order, rows)
+        return leader, scores[:taken], alarm
 
     def review(self, declared: Floats, seed: int) -> None:
         records, self.reviewed = self.learned - self.reviewed, self.learned

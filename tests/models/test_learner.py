@@ -1,11 +1,13 @@
 from itertools import pairwise
 
+import numba
 import numpy as np
 import pytest
 
 from anydensity import _modelfile
 from anydensity._errors import InputError
 from anydensity._learner import Learner
+from anydensity._members.program import Program
 from anydensity._options import Options
 from anydensity._queries.sample import sample
 from anydensity._table import Table
@@ -157,12 +159,23 @@ def test_a_mistyped_field_is_named():
         learn(records(200), fields=("Load",))
 
 
-@pytest.mark.parametrize("fault", [lambda rows: 1 / 0, lambda rows: np.full(len(rows), np.nan)])
+@numba.njit
+def raising(state, rows, mode, out):
+    raise ValueError
+
+
+@numba.njit
+def spoiling(state, rows, mode, out):
+    for i in range(len(out)):
+        out[i] = np.nan if i == len(out) - 1 else 0.0
+
+
+@pytest.mark.parametrize("fault", [raising, spoiling])
 def test_a_failing_member_is_dropped_and_counted(fault):
     rows = records(800)
     learner, _ = learn(rows[:400])
     slot = learner.stream.pool.slots[3]
-    slot.member.update = fault
+    slot.member.program = Program(fault, 0)
     scores = learner.update(Table.of(rows[400:600]))
     assert np.isfinite(scores.log_density).all()
     assert learner.snapshot().describe()["member_failures"] == 1

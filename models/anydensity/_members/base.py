@@ -1,12 +1,12 @@
 """What every pool member offers, and the space that they all share."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from anydensity._arrays import Call, Floats, Ints
+from anydensity._arrays import Floats, Ints
+from anydensity._members.program import Program
 from anydensity._state import stored
 
 
@@ -72,28 +72,12 @@ class Member(Protocol):
         Results and state are the same to the bit however a stream is cut into calls.
         """
 
-    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
-        """`update` or `logpdf` as one kernel call, which stays good for the member's life."""
+    @property
+    def program(self) -> Program:
+        """The kernel behind those two, which the pool calls."""
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         """Draw rows [n, width] that agree with the observed cells of `given` [width]."""
 
     def cdf(self, given: Floats, field: int, values: Floats) -> Floats:
         """P(field <= value | the observed cells of `given`), for a numeric field it lacks."""
-
-
-class Compiled(ABC):
-    """A member's `logpdf` and `update`, from its `call`."""
-
-    @abstractmethod
-    def call(self, rows: Floats, learn: bool, out: Floats) -> Call: ...
-
-    def logpdf(self, rows: Floats) -> Floats:
-        return self._scores(rows, False)
-
-    def update(self, rows: Floats) -> Floats:
-        return self._scores(rows, True)
-
-    def _scores(self, rows: Floats, learn: bool) -> Floats:
-        self.call(np.ascontiguousarray(rows), learn, out := np.empty(len(rows))).run()
-        return out

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtr
 
-from anydensity._arrays import Call, Floats, kernel
-from anydensity._members.base import Compiled, Sample, Space
-from anydensity._members.calls import subroutine
+from anydensity._arrays import Floats, kernel
+from anydensity._members.base import Sample, Space
+from anydensity._members.calls import Bundle, opened, subroutine
+from anydensity._members.program import Compiled, Program
 from anydensity._members.warp import moments
 from anydensity._simd import DOUBLE_LANES, beyond, fma, fused, get, load, precise_log, put, store
 from anydensity._state import require_shapes, stored
@@ -42,13 +42,9 @@ class Broad(Compiled):
     def work(self) -> float:
         return 10.0 + 2 * self.space.width
 
-    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
-        return Call(_logpdf, (*self._arrays, rows, out))
-
-    @cached_property
-    def _arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+    def _program(self) -> Program:
         peaks = np.concatenate([_LOG_PEAK - np.log(self.scale), -np.log(self.space.sizes)])
-        return self.centre, self.scale, 1 / math.sqrt(DOF) / self.scale, peaks
+        return Program(_logpdf, self.centre, self.scale, 1 / math.sqrt(DOF) / self.scale, peaks)
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         numbers = self.centre + self.scale * rng.standard_t(DOF, (n, self.space.numeric))
@@ -77,10 +73,9 @@ def _carefully(row: Floats, centre: Floats, scale: Floats, peaks: Floats) -> flo
 
 
 @kernel
-def _logpdf(
-    centre: Floats, scale: Floats, inverse: Floats, peaks: Floats, rows: Floats, out: Floats
-) -> None:
+def _logpdf(state: Bundle, rows: Floats, mode: int, out: Floats) -> None:
     """Σ over observed fields of log t₃((x − centre) / scale) / scale, or of -log size."""
+    centre, scale, inverse, peaks = opened(state)
     (n, width), products, peak = rows.shape, np.ones(2 * DOUBLE_LANES), 0.0
     for j in range(width):
         peak += get(peaks, j)

@@ -49,14 +49,26 @@ class _BundleType(types.StructRef):
 class Bundle(structref.StructRefProxy):
     """A tuple of arrays that a kernel reads with `opened`, at the price of a single argument."""
 
+    _type: Any
+
 
 structref.define_proxy(Bundle, _BundleType, ["items"])
 
 
+@intrinsic
+def _pointer(_: Any, held: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = context.get_value_type(types.int64)
+        return builder.ptrtoint(builder.extract_value(args[0], 0), whole)
+
+    return types.int64(held), emit
+
+
 @kernel
-def bundle(items: tuple[Any, ...]) -> Bundle:
-    """The arrays are shared, not copied. A bundle cannot be pickled."""
-    return Bundle(items)
+def bundle(items: tuple[Any, ...]) -> tuple[Bundle, int]:
+    """A bundle, which shares the arrays and cannot be pickled, and its address."""
+    held = Bundle(items)
+    return held, _pointer(held)
 
 
 @intrinsic

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._arrays import Call, Floats, Ints, Singles, kernel, random_slot
-from anydensity._members.base import Compiled, Sample, Space
-from anydensity._members.calls import aligned, stage
+from anydensity._arrays import Floats, Ints, Singles, kernel, random_slot
+from anydensity._members.base import Sample, Space
+from anydensity._members.calls import Bundle, aligned, opened, stage
+from anydensity._members.program import LEARN, SCORE, Compiled, Program
 from anydensity._members.warp import moments
 from anydensity._simd import (
     LANES,
@@ -28,6 +29,7 @@ from anydensity._state import require_shapes, stored
 
 _EMPTY = 1e30  # the value in a slot that holds no point: outside every kernel's support
 _FARTHEST = 1e5  # in bandwidths; float32 places a point no more finely than 1% of one there
+_NO_TERMS = np.empty(0, np.float32)
 _LOYALTY = 0.9  # the share of a point's kernel on its own category; the rest is uniform
 
 
@@ -81,10 +83,9 @@ class Kernels(Compiled):
     def work(self) -> float:
         return kernel_work(self.space, self.points.shape[1])
 
-    def call(self, rows: Floats, learn: bool, out: Floats, terms: Singles | None = None) -> Call:
+    def _program(self, terms: Singles = _NO_TERMS) -> Program:
         state = self.centre, self.widths, self.space.sizes, self.points, self.clock
-        terms = np.zeros(self.points.shape[1] + LANES, np.float32) if terms is None else terms
-        return Call(_run, (*state, rows, learn, out, terms))
+        return Program(_run, *state, terms)
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         d, shares = self.space.numeric, self._shares(given)
@@ -103,8 +104,8 @@ class Kernels(Compiled):
 
     def _shares(self, given: Floats) -> Floats:
         """Each point's weight given the observed cells; equal where none reaches them."""
-        terms = aligned(np.zeros(self.points.shape[1], np.float32))
-        self.call(np.ascontiguousarray(given[None]), False, np.empty(1), terms).run()
+        terms = np.zeros(self.points.shape[1], np.float32)
+        self._program(terms).run(given[None], SCORE)
         shares = terms[: self.clock[0]].astype(np.float64)
         shares = shares if shares.any() else np.ones_like(shares)
         return np.asarray(shares / shares.sum())
@@ -162,15 +163,14 @@ def _sum_terms(
 
 
 @kernel
-def _run(
-    centre: Floats, widths: Floats, sizes: Ints, points: Singles, clock: Ints,
-    rows: Floats, learn: bool, out: Floats, terms: Singles,
-) -> None:  # fmt: skip
+def _run(state: Bundle, rows: Floats, mode: int, out: Floats) -> None:
     """log of the mean over points of Π max(0, 1 − |z − point|) / width, for rows [n, width].
 
-    `terms`, from its first cache line on, gets each point's term for the last row, within 1e-30.
+    Unless it is empty, `last` gets each point's term for the last row, to within 1e-30.
     """
+    centre, widths, sizes, points, clock, last = opened(state)
     d, (width, capacity) = len(centre), points.shape
+    terms = np.zeros(capacity + LANES, np.float32)
     terms, log_widths = terms[misfit(terms) :], np.empty(d)
     # For each observed field, where its points start, and its value, height and floor.
     fields, shapes = np.zeros(width + 4, np.int64), np.zeros(3 * (width + 4), np.float32)
@@ -198,7 +198,7 @@ def _run(
             put(shapes, 3 * at + 2, 1.0)
         mean = _sum_terms(points, held, fields, shapes, observed, live, terms) / held
         put(out, i, math.log(mean) - log_volume if mean > 0 else -np.inf)
-        if learn and near:
+        if mode == LEARN and near:
             slot = held if held < capacity else random_slot(clock[1], capacity)
             donor = random_slot(-clock[1] - 1, held)
             for j in range(width if observed < width else 0):
@@ -207,3 +207,5 @@ def _run(
                 put(points, get(fields, at) + slot, get(shapes, 3 * at))
             clock[0] = min(held + 1, capacity)
             clock[1] += 1
+    for point in range(len(last)):
+        put(last, point, get(terms, point))

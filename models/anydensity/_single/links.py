@@ -10,6 +10,7 @@ from anydensity._alerts.judge import LEARN, SCORE, Records, Verdicts
 from anydensity._arrays import Call, Floats
 from anydensity._density import combine
 from anydensity._learner import Learner
+from anydensity._members import program
 from anydensity._pool import Slot
 from anydensity._single.chain import Link, chained
 from anydensity._stacking import Stacker
@@ -44,16 +45,21 @@ class Links:
                 old[key] = [*map(Link, scoring)], [*map(Link, learning)], sources
             self._made[key] = old[key]
 
-        for place, slot in enumerate(pool.slots, MEMBERS):
-            link((slot.member, slot.frozen, place), self._member, slot, place)
+        members = [it for slot in pool.slots for it in (slot.member, slot.frozen)]
+        link((*members,), self._members, pool.slots)
         link((pool.stacker, pool.stacker.fitted), self._stacker, pool.stacker)
         link((detector, learner.setting, self.states, self.ladders), self._judge, learner)
         self.score = chained(it for links, _, _ in self._made.values() for it in links)
         self.learn = chained(it for _, links, _ in self._made.values() for it in links)
 
-    def _member(self, slot: Slot, place: int) -> _Pair:
-        call, out = slot.member.call, self._out[place]
-        return [call(self.rows, False, out)], [call(self.rows, not slot.frozen, out)]
+    def _members(self, slots: list[Slot]) -> _Pair:
+        scoring = np.array([slot.member.program.order(program.SCORE) for slot in slots])
+        learning, given = (
+            np.array([slot.order for slot in slots]),
+            (self.rows, self.results[MEMBERS:]),
+        )
+        run = program.carry_out_all
+        return [Call(run, (scoring, *given))], [Call(run, (learning, *given))]
 
     def _stacker(self, stacker: Stacker) -> _Pair:
         table, out = self.results[MEMBERS:], self._out[STACKED]

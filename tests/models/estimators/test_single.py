@@ -11,7 +11,6 @@ import pytest
 
 from anydensity import StackedDensity, _modelfile
 from anydensity._learner import Learner
-from anydensity._members.base import Compiled
 
 ODD = [None, np.nan, np.inf, 1e305, 10**400, "12.5", "n/a", "text", True, np.float32(2), Decimal(3)]
 
@@ -82,7 +81,6 @@ def test_ordinary_records_need_no_table(monkeypatch):
     model.learn_many(records)
     monkeypatch.delattr(Learner, "score")
     monkeypatch.delattr(Learner, "update")
-    monkeypatch.delattr(Compiled, "update")
     for record in records:
         model.score_one(record | {"load": None})
         model.learn_one(record | {"load": None})

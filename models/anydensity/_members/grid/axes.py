@@ -94,16 +94,12 @@ class Axes:
 
     def locate(self, rows: Floats, learn: bool) -> tuple[Cells, Floats]:
         """Cells [width, n], −1 where missing, and each row's log density inside its cells [n]."""
-        rows = self.checked(rows)
-        cells, logs = np.empty(rows.T.shape, np.int32), np.empty(len(rows))
-        locate(rows, self.search, learn, cells, logs, np.empty(RECENT))
-        return cells, logs
-
-    def checked(self, rows: Floats) -> Floats:
-        """The rows as the kernels need them."""
         if rows.ndim != 2 or rows.shape[1] != len(self.sizes):
             raise ValueError(f"rows have shape {rows.shape}, not (n, {len(self.sizes)})")
-        return np.ascontiguousarray(rows, np.float64)
+        cells, logs = np.empty(rows.T.shape, np.int32), np.empty(len(rows))
+        rows = np.ascontiguousarray(rows, np.float64)
+        locate(rows, self.search, learn, cells, logs, np.empty(RECENT))
+        return cells, logs
 
     def draw(self, field: int, cells: Cells, rng: np.random.Generator) -> Floats:
         """A value from each of these cells of a field."""

@@ -1,18 +1,18 @@
 """The grid as a member of the pool."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from anydensity._arrays import Call, Floats, kernel
-from anydensity._members.base import Compiled, Sample
-from anydensity._members.calls import Bundle, bundle, opened, stage
+from anydensity._arrays import Floats, kernel
+from anydensity._members.base import Sample
+from anydensity._members.calls import Bundle, opened, stage
 from anydensity._members.grid.axes import RECENT, Axes, Cells, Search, locate
 from anydensity._members.grid.counts import Counts
 from anydensity._members.grid.structure import MOST_CATEGORIES, MOST_ROWS, search
 from anydensity._members.grid.sweep import Forest, scratch_size, sweep
+from anydensity._members.program import LEARN, Compiled, Program
 from anydensity._modl.forest import SCREEN_ROWS, searched_pairs
 from anydensity._state import stored
 
@@ -67,8 +67,9 @@ class GridForest(Compiled):
     def work(self) -> float:
         return 10.0 + 7.5 * len(self.axes.sizes)
 
-    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
-        return Call(_run, (self._bundle, self.axes.checked(rows), learn, out))
+    def _program(self) -> Program:
+        growth = 2.0 ** min(1 / self.half_life, 32)
+        return Program(_run, self.axes.search, self.counts.forest, growth)
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         cells = self.counts.draw(self._cells(given), n, rng)
@@ -83,17 +84,15 @@ class GridForest(Compiled):
     def _cells(self, given: Floats) -> Cells:
         return self.axes.locate(given[None], False)[0].ravel()
 
-    @cached_property
-    def _bundle(self) -> Bundle:
-        return bundle((self.axes.search, self.counts.forest, 2.0 ** min(1 / self.half_life, 32)))
-
 
 @kernel
-def _run(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
+def _run(state: Bundle, rows: Floats, mode: int, out: Floats) -> None:
     search, forest, growth = opened(state)
+    if rows.shape[1] != len(search.places):
+        raise ValueError("the rows have another shape than the grid")
     cells = np.empty((rows.shape[1], min(len(rows), _BLOCK) + _PADDING), np.int32)
     scratch = np.empty(RECENT + scratch_size(forest))
-    _blocks(rows, search, forest, growth if learn else 0.0, cells, scratch, out)
+    _blocks(rows, search, forest, growth if mode == LEARN else 0.0, cells, scratch, out)
 
 
 @stage

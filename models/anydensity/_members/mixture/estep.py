@@ -22,6 +22,7 @@ from anydensity._members.mixture.layout import (
 )
 from anydensity._members.mixture.mstep import absorb, derive, log_normaliser
 from anydensity._members.mixture.tiles import measure, prepare, summarise, warp_tile, weigh
+from anydensity._members.program import LEARN, SCORE
 from anydensity._simd import (
     DOUBLE_LANES,
     LANES,
@@ -39,7 +40,7 @@ from anydensity._simd import (
     total,
 )
 
-SCORE, SUMMARISE, LEARN = range(3)
+SUMMARISE = LEARN + 1
 _DEAD = 0.25  # a component with less mass than this is reseeded
 _LONGEST_BLOCK = 1024
 _FAST, _SLOW = (1 - 0.5 ** (LANES / half_life) for half_life in PACES)
@@ -170,16 +171,14 @@ def _stretch(
 
 
 @kernel
-def run(
-    state: Bundle, rows: Floats, mode: int, weights: Floats, posterior: Singles, out: Floats
-) -> None:
+def run(state: Bundle, rows: Floats, mode: int, out: Floats) -> None:
     """Write the log densities of `rows` [n, width] to `out`.
 
     SUMMARISE also adds the rows to the state's summary, with `weights` [n] unless that is empty.
     LEARN adds them and takes an M-step after each block. Unless `posterior` is empty, it is
     [n, k] and gets the responsibilities.
     """
-    form, totals, summary, fit, tracker = opened(state)
+    form, totals, summary, fit, tracker, weights, posterior = opened(state)
     (k, p), h, clock = tracker.mean.shape, fit.whitener.shape[2], tracker.clock
     n = -(-k // LANES) * LANES
     wide = np.zeros(41 * p + 4 * n + 2 * LANES)

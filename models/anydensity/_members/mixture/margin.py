@@ -7,7 +7,6 @@ once: each component's covariance is cut down to the kept fields, and factorised
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, Singles, kernel
-from anydensity._members.calls import bundle
 from anydensity._members.mixture.layout import Parameters, Statistics, padded
 from anydensity._members.mixture.member import Mixture
 from anydensity._members.warp import Warp
@@ -35,7 +34,6 @@ class Margin:
         fit = Parameters(whitener, mean.astype(np.float32), log_det, fit.log_table)
         unused = Statistics.zeros(k, form)
         part._state = form, unused, unused, fit, tracker._replace(mean=mean)
-        part._bundle = bundle(part._state)
 
     def logpdf(self, rows: Floats) -> Floats:
         return self._part.logpdf(rows.take(self._columns, axis=1))

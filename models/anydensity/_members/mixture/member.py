@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from anydensity._arrays import Call, Floats, Ints, Singles
-from anydensity._members.base import Compiled, Space
-from anydensity._members.calls import Bundle, aligned, bundle
-from anydensity._members.mixture.estep import LEARN, SCORE, SUMMARISE, end_block, run
+from anydensity._arrays import Floats, Ints, Singles
+from anydensity._members.base import Space
+from anydensity._members.calls import aligned
+from anydensity._members.mixture.estep import SUMMARISE, end_block, run
 from anydensity._members.mixture.gaps import regress
 from anydensity._members.mixture.layout import Form, Parameters, Statistics, Tracker, padded
 from anydensity._members.mixture.mstep import derive
+from anydensity._members.program import SCORE, Compiled, Program
 from anydensity._members.warp import Warp
 from anydensity._state import stored
 
@@ -66,7 +67,6 @@ class Mixture(Compiled):
     summary: tuple[Floats, ...]
     tracker: tuple[Floats | Ints, ...]
     _state: tuple[Form, Statistics, Statistics, Parameters, Tracker] = field(init=False)
-    _bundle: Bundle = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         form = form_of(self.space, self.design, self.order, self.warp)
@@ -83,7 +83,6 @@ class Mixture(Compiled):
         fit = Parameters.like(totals)
         derive(form, totals, tracker.mean, fit)
         self._state = form, totals, summary, fit, tracker
-        self._bundle = bundle(self._state)
 
     @property
     def name(self) -> str:
@@ -93,18 +92,15 @@ class Mixture(Compiled):
     def work(self) -> float:
         return self.design.work(self.space)
 
-    def call(self, rows: Floats, learn: bool, out: Floats) -> Call:
-        mode = LEARN if learn else SCORE
-        return Call(run, (self._bundle, rows, mode, _UNWEIGHTED, _NO_POSTERIOR, out))
+    def _program(self) -> Program:
+        return Program(run, *self._state, _UNWEIGHTED, _NO_POSTERIOR)
 
     def summarise(self, rows: Floats, weights: Floats) -> tuple[Statistics, Floats]:
         """The additive statistics of `rows` under the present parameters, and their scores."""
         form, totals, _, fit, tracker = self._state
         summary = Statistics.zeros(self.design.k, form)
-        state = bundle((form, totals, summary, fit, tracker))
-        rows, weights = np.ascontiguousarray(rows), np.ascontiguousarray(weights)
-        run(state, rows, SUMMARISE, weights, _NO_POSTERIOR, out := np.empty(len(rows)))
-        return summary, out
+        state = form, totals, summary, fit, tracker, np.ascontiguousarray(weights), _NO_POSTERIOR
+        return summary, Program(run, *state).run(rows, SUMMARISE)
 
     def absorb(self, summary: Statistics, keep: float) -> None:
         """An M-step on `keep` times the memory plus `summary`, which is used up."""
@@ -115,14 +111,7 @@ class Mixture(Compiled):
     def posterior(self, rows: Floats) -> Singles:
         """Each component's responsibility [n, k] for each row."""
         posterior = np.empty((len(rows), self.design.k), np.float32)
-        run(
-            self._bundle,
-            np.ascontiguousarray(rows),
-            SCORE,
-            _UNWEIGHTED,
-            posterior,
-            np.empty(len(rows)),
-        )
+        Program(run, *self._state, _UNWEIGHTED, posterior).run(rows, SCORE)
         return posterior
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
