@@ -27,9 +27,10 @@ def fine_cells(values: Floats, resolution: float) -> tuple[Floats, Ints]:
     """
     edges = np.empty(2 * (_QUANTILES + 2 * _EXTREMES) + 4)
     edges = edges[: _lay_edges(values, resolution, edges)]
-    edges = np.union1d(edges, _cliffs(values, edges, resolution))
-    edges = np.union1d(edges, -_cliffs(-values[::-1], -edges[::-1], resolution))
-    return edges, np.searchsorted(values, edges)
+    edges, below = _with_cliffs(values, edges, np.searchsorted(values, edges), resolution)
+    n = len(values)  # the same from the other side
+    edges, below = _with_cliffs(-values[::-1], -edges[::-1], n - below[::-1], resolution)
+    return -edges[::-1], n - below[::-1]
 
 
 def discretize(edges: Floats, below: Ints) -> tuple[Ints, float]:
@@ -52,32 +53,49 @@ def discretize(edges: Floats, below: Ints) -> tuple[Ints, float]:
     return kept[path[::-1]], float(totals.min() + table[n])
 
 
-def _cliffs(values: Floats, edges: Floats, resolution: float) -> Floats:
-    """More edges, inside each cell where the density falls steeply from the cell before it.
+def _with_cliffs(values: Floats, edges: Floats, below: Ints, step: float) -> tuple[Floats, Ints]:
+    """More edges, inside each cell where the density falls steeply from the cell before it."""
+    densities = np.log(np.maximum(below[1:] - below[:-1], 1)) - np.log(edges[1:] - edges[:-1])
+    more, ranks = np.empty(2 * len(edges)), np.empty(2 * len(edges), np.int64)
+    count = _cut_cliffs(values, edges, below, densities, step, more, ranks)
+    return more[:count], ranks[:count]
 
-    The edge goes after the likeliest last value of the dense side. Without it, a cell that holds
+
+@kernel
+def _cut_cliffs(
+    values: Floats, edges: Floats, below: Ints, densities: Floats, resolution: float,
+    more: Floats, ranks: Ints,
+) -> int:  # fmt: skip
+    """Write the edges, old and new, to `more`, and the values below each to `ranks`.
+
+    An edge goes after the likeliest last value of the dense side. Without it, a cell that holds
     some of both sides would become a bin of its own.
     """
-    below, widths = np.searchsorted(values, edges), np.diff(edges)
-    counts = np.diff(below)
-    densities = np.log(np.maximum(counts, 1)) - np.log(widths)
-    falls = densities[:-1] - np.minimum(densities[1:], np.append(densities[2:], np.inf))
-    cells = 1 + np.flatnonzero((falls > _CLIFF) & (counts[:-1] > 1) & (counts[1:] > 1))[:, None]
-    if not len(cells):
-        return np.empty(0)
-    # One value alone may lie against the cell's edge, and would look like a spike.
-    taken = np.minimum(np.arange(2, _MOST_TAKEN + 1), counts[cells])
-    last = below[cells] + taken - 1
-    steps = np.maximum(resolution, np.abs(values[last]) * PRECISION)
-    cuts = values[last] + steps / 2
-    fits = (cuts - edges[cells] >= steps) & (edges[cells + 1] - cuts >= steps)
-    fits &= np.take(values, last + 1, mode="clip") - cuts > 1e-3 * steps
-    # The log likelihood that the values taken gain, if the dense rate goes on as far as the cut.
-    with np.errstate(over="ignore"):
-        expected = (cuts - edges[cells]) / widths[cells - 1] * counts[cells - 1]
-    gains = np.where(fits, taken * falls[cells - 1] - expected, 0.0)
-    best = np.arange(len(cells)), gains.argmax(axis=1)
-    return np.asarray(cuts[best][gains[best] > _CLIFF])
+    count = 0
+    for cell in range(len(edges)):
+        more[count], ranks[count], count = edges[cell], below[cell], count + 1
+        if not 0 < cell < len(densities):
+            continue
+        before, held = below[cell] - below[cell - 1], below[cell + 1] - below[cell]
+        fall = densities[cell - 1] - min(
+            densities[cell], densities[min(cell + 1, len(densities) - 1)]
+        )
+        if not (fall > _CLIFF and before > 1):
+            continue
+        best = _CLIFF
+        # One value alone may lie against the cell's edge, and would look like a spike.
+        for taken in range(2, min(_MOST_TAKEN, held) + 1):
+            last = below[cell] + taken - 1
+            step = max(resolution, abs(values[last]) * PRECISION)
+            cut = values[last] + step / 2
+            fits = cut - edges[cell] >= step and edges[cell + 1] - cut >= step
+            if fits and values[min(last + 1, len(values) - 1)] - cut > 1e-3 * step:
+                # The log likelihood that they gain, if the dense rate goes on as far as the cut.
+                expected = (cut - edges[cell]) / (edges[cell] - edges[cell - 1]) * before
+                if taken * fall - expected > best:
+                    best, more[count], ranks[count] = taken * fall - expected, cut, last + 1
+        count += best > _CLIFF
+    return count
 
 
 @kernel
