@@ -208,7 +208,7 @@ class Learner:
         return Snapshot(clone(replace(self, stream=stream, target=target)))
 
     def _context(self, table: Table) -> Context:
-        return Context.of(table, self.options, self.day_first, self.detector.keys.blocks)
+        return Context.of(table, self.options, self.day_first, self.detector.keys.names)
 
     def _encode(self, table: Table, history: History | None) -> tuple[Floats, Context]:
         context = self._context(table)
@@ -315,11 +315,11 @@ class Learner:
         """Upkeep. Returns the keys that have just fallen silent, with their incidents."""
         assert self.stream
         stream, options, self.unreviewed = self.stream, self.options, 0
-        longest = max(len(self.detector.keys.blocks), 256) if options.key else _LONGEST_PERIOD
+        longest = max(len(self.detector.keys.names), 256) if options.key else _LONGEST_PERIOD
         self.period = max(32, min(self.records // 8, longest, _LONGEST_PERIOD))
         if self.period == stream.period == _LONGEST_PERIOD and not (self.paused or self.shedding):
             self.period = max(32, stream.until_review)  # in step, the two cut each table only once
-        stream.strategy.share = _FLEET_SHARE if len(self.detector.keys.blocks) >= 1024 else 1.0
+        stream.strategy.share = _FLEET_SHARE if len(self.detector.keys.names) >= 1024 else 1.0
         if not self.paused:
             steady = self.newcomers.take_steady(now)
             due = steady or labels_due(self.schema, self.records, self.records - self.reshaped)
