@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from anydensity._fleet.keys import Keys
 from anydensity._learner import Learner
 from anydensity._options import Options
 from anydensity._table import Table
@@ -47,8 +48,8 @@ def bytes_a_key(keys, **options):
     )
     tracemalloc.start()
     learner.update(table)
-    held, count = tracemalloc.get_traced_memory()[0], len(learner.detector.keys.blocks)
-    learner.detector.keys.blocks.clear()
+    count, held = len(learner.detector.keys.blocks), tracemalloc.get_traced_memory()[0]
+    learner.detector.keys = Keys()
     freed = held - tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     return f"{freed / count:,.0f} bytes for each of {count:,}"

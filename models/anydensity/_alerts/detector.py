@@ -98,7 +98,9 @@ class Detector:
         before = _NO_STATES if mode == SCORE else np.empty((min(n, _FIRST_ALERTS), layout.size))
         out = Verdicts(np.empty((3, n)), np.zeros(n, np.int64), before)
         work = judge.new_work(layout)
-        records = Records(np.ascontiguousarray(rows), fleets, patterns, it.times, moments, tame)
+        records = Records(
+            *map(np.ascontiguousarray, (rows, fleets, patterns, it.times, moments, tame))
+        )
         most, start, alerts = options.max_keys if mode == LEARN else 0, 0, 0
         while start < n:
             names = it.keys[start : start + room(layout.size)] if it.keys else [""]
