@@ -56,12 +56,14 @@ class _Entry:
 class Alerts:
     """The engine's thread adds. Any thread may read `recent`, `incidents` and `blamed`.
 
-    `is_history` picks the origins whose alerts are listed, and neither sent nor counted.
+    `is_history` picks the origins whose alerts are listed, and neither sent nor counted. They
+    are explained on request, and for a checkpoint unless `catching_up` will soon displace them.
     """
 
     def __init__(self, outbox: Outbox | None = None) -> None:
         self.blamed: Counter[str] = Counter()
         self.is_history: Callable[[str], bool] = lambda origin: False
+        self.catching_up: Callable[[], bool] = lambda: False
         self._outbox = outbox
         self._ledger = _Ledger()
         self._recent: deque[_Entry] = deque(maxlen=MOST_RECENT)
@@ -90,7 +92,7 @@ class Alerts:
                 self._log(entry.body)
             self._recent.append(entry)
         ledger.rows += delivery.table.size
-        self._use_spare_time()
+        self._use_spare_time(history=False)
 
     def recent(self, most: int = MOST_RECENT) -> list[dict[str, Any]]:
         """Newest first. Those not yet explained are now, as far as a few seconds allow."""
@@ -105,7 +107,7 @@ class Alerts:
         self.blamed.update(blamed)
 
     def export(self) -> Any:
-        self._use_spare_time()
+        self._use_spare_time(history=not self.catching_up())
         recent = [entry.body for entry in self._recent]
         return {"ledger": msgspec.to_builtins(self._ledger), "recent": recent}
 
@@ -113,11 +115,11 @@ class Alerts:
         self._ledger = msgspec.convert(state["ledger"], _Ledger)
         self._recent.extend(map(_Entry, state["recent"]))
 
-    def _use_spare_time(self) -> None:
+    def _use_spare_time(self, history: bool) -> None:
         began = time.monotonic()
         earned = _SPARE_SHARE * (began - self._spared_at)
         self._spare = min(_MOST_SPARE_SECONDS, self._spare + earned)
-        self._explain_for(self._spare, list(self._recent)[::-1])
+        self._explain_for(self._spare, [it for it in reversed(self._recent) if it.live or history])
         self._spared_at = time.monotonic()
         # The first explanation may compile kernels, which is no debt to pay off for an hour.
         self._spare = max(-_MOST_SPARE_SECONDS, self._spare - (self._spared_at - began))

@@ -124,6 +124,7 @@ def _assemble(
     alerts = Alerts(outputs.outboxes.get("alerts"))
     if isinstance(source, KafkaSource) and not settings.alert_backlog:
         alerts.is_history = source.is_history
+        alerts.catching_up = lambda: not (source.at_end() or service.stopping)
 
     def on_scores(delivery: Delivery, scores: Scores) -> None:
         alerts.add(delivery, scores)
@@ -154,7 +155,8 @@ def _assemble(
         )
     metrics.watch(engine, outputs, alerts)
     metrics.registry.register(Distribution(lambda: engine.view))
-    return Service(engine, metrics, outputs, alerts, trail=trail)
+    service: Service = Service(engine, metrics, outputs, alerts, trail=trail)
+    return service
 
 
 @contextmanager

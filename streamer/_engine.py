@@ -207,7 +207,10 @@ class Engine:
                 for pair in due:
                     self._waiting.remove(pair)
                     pair[1].set_result(saved)
-        elif time.monotonic() - self.view.taken >= VIEW_SECONDS:
+        elif (
+            time.monotonic() - self.view.taken >= VIEW_SECONDS
+            or self.learner.ready != self.view.snapshot.ready
+        ):
             self._refresh()
         return at_end
 

@@ -122,7 +122,7 @@ def _since_change(series: Floats) -> int:
     after = len(series) - int(excess.argmax()) - 1
     if not excess.max() > 16 or after < 4:  # too small a step to be worth a test
         return 0
-    from river.drift import ADWIN  # slow to import, and most runs start without it
+    from anydensity._adwin import ADWIN  # most runs start without it
 
     adwin = ADWIN(clock=4)
     for value in series:

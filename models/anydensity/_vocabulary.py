@@ -1,6 +1,7 @@
 """The labels of one categorical field, shared by every member."""
 
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 
@@ -36,14 +37,17 @@ class Vocabulary:
 
     def encode(self, column: Column, learn: bool = False) -> Floats:
         values, known = column.tolist(), self._codes
-        codes = [known.get(value) if type(value) is str else None for value in values]
-        for row, code in enumerate(codes):
-            if code is None and (text := label(values[row])) is not None:
+        try:
+            codes = np.fromiter(map(known.get, values, repeat(np.nan)), np.float64, len(values))
+        except TypeError:  # a data frame's cell may be a list, which has no hash
+            codes = np.array([known.get(it) if type(it) is str else None for it in values], float)
+        for row in np.isnan(codes).nonzero()[0].tolist():
+            if (text := label(values[row])) is not None:
                 codes[row] = known.get(text, 0.0)
                 if learn and not codes[row]:
                     self.overflow += 1
                     self.wait(text)
-        return np.array(codes, np.float64)
+        return codes
 
     def code(self, value: object) -> float:
         """`encode` for one cell that has a hash."""

@@ -80,7 +80,7 @@ class TaskAlerts(Alerts):
         topic, partition, offset, _ = place.split("/")
         return int(offset) < int(self._order["history"].get(f"{topic}/{partition}", 0))
 
-    def _use_spare_time(self) -> None:
+    def _use_spare_time(self, history: bool) -> None:
         """A task has none."""
 
     def _log(self, body: dict[str, Any]) -> None:

@@ -54,6 +54,23 @@ def test_silent_keys_at_one_row_have_ids_of_their_own_and_a_failed_explanation_l
     Anomalies.model_validate({"anomalies": alerts.recent()})
 
 
+def test_history_is_explained_only_on_request_or_for_a_checkpoint_after_the_backlog():
+    alerts = Alerts()
+    alerts.is_history, alerts.catching_up = lambda origin: origin < "row/2", lambda: True
+    raised = [Cheap(row, 1, None, None, 9, 0) for row in range(3)]
+    scores = replace(Scores.blank(3, {}), alerts=raised)
+    alerts.add(Delivery(Table(3, {}), {}, "row/{}".format), scores)
+
+    def explained():
+        return [bool(it["fields"]) for it in alerts.export()["recent"]]
+
+    assert explained() == [False, False, True]
+    assert all(it["fields"] for it in alerts.recent(2))
+    assert explained() == [False, True, True]
+    alerts.catching_up = lambda: False
+    assert explained() == [True, True, True]
+
+
 SPIKE = {"cpu": 50, "watts": 900, "zone": "a"}
 
 
