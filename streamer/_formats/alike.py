@@ -36,9 +36,9 @@ def decode_alike(
         return None
     numbers, codes = np.full(shape, np.nan), np.zeros(shape, np.int64)
     sure, text = np.zeros(len(packed), np.bool_), np.empty(size, np.uint8)
-    data, names = (np.frombuffer(it, np.uint8) for it in (packed.data, b"".join(spelled)))
+    names = np.frombuffer(bytearray().join(spelled), np.uint8)
     edges, recent = np.cumsum([0, *map(len, spelled)]), np.zeros((_SLOTS, 3), np.int64)
-    used = scan(data, packed.spans, names, edges, numbers, codes, sure, text, recent)
+    used = scan(packed.data, packed.spans, names, edges, numbers, codes, sure, text, recent)
     tokens, wrong = _tokens(text[:used].tobytes())
     sure &= packed.spans[:, 1] <= MAX_MESSAGE_BYTES
     if wrong.any():

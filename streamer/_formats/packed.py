@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from anydensity._arrays import Ints
@@ -24,11 +25,29 @@ def checked(function: _F) -> _F:
     return cast(_F, numba.njit(boundscheck=True, **options)(function))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _unaligned(_: Any, data: Any, at: Any) -> Any:
+    def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(data)(context, builder, args[0]).data
+        word = context.get_value_type(numba.uint64).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(start, [args[1]]), word), align=1)
+
+    return (numba.uint64(data, numba.uint64), load) if data.layout == "C" else None
+
+
+@checked
+def eight(data: Bytes, at: int) -> np.uint64:
+    """The eight bytes from `at` on, as one number whose lowest byte is the first."""
+    if not 0 <= at <= len(data) - 8:
+        raise IndexError
+    return _unaligned(data, at)  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True, eq=False)
 class Packed(Sequence[bytes | None]):
     """Message i is `spans[i, 1]` bytes from `spans[i, 0]` on. A size of -1 is a tombstone."""
 
-    data: bytes
+    data: Bytes
     spans: Ints
 
     @classmethod
@@ -37,7 +56,8 @@ class Packed(Sequence[bytes | None]):
             return messages
         sizes = np.array([-1 if it is None else len(it) for it in messages], np.int64)
         room = sizes.clip(0)
-        return cls(b"".join(filter(None, messages)), np.column_stack([room.cumsum() - room, sizes]))
+        data = np.frombuffer(bytearray().join(filter(None, messages)), np.uint8)
+        return cls(data, np.column_stack([room.cumsum() - room, sizes]))
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -47,8 +67,9 @@ class Packed(Sequence[bytes | None]):
         if isinstance(at, slice | np.ndarray):
             return Packed(self.data, self.spans[at])
         start, size = self.spans[at].tolist()
-        return None if size < 0 else self.data[start : start + size]
+        return None if size < 0 else self.data[start : start + size].tobytes()
 
     def __iter__(self) -> Iterator[bytes | None]:
-        data, (starts, sizes) = self.data, self.spans.T.tolist()
-        return (None if n < 0 else data[at : at + n] for at, n in zip(starts, sizes, strict=True))
+        data, (starts, sizes) = self.data.data, self.spans.T.tolist()
+        spans = zip(starts, sizes, strict=True)
+        return (None if size < 0 else data[at : at + size].tobytes() for at, size in spans)

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from anydensity._arrays import Bools, Floats, Ints
-from streamer._formats.packed import Bytes, checked
+from streamer._formats.packed import Bytes, checked, eight
 
 _REACH = 200  # of decimal exponents; within it no product overflows or goes subnormal
 _FULL = 10**17  # one more digit still fits an int64
@@ -39,6 +39,11 @@ def _past_space(data: Bytes, at: int, end: int) -> int:
 
 @checked
 def _same(data: Bytes, at: int, other: Bytes, start: int, size: int) -> bool:
+    if size >= 8:
+        differ = eight(data, at + size - 8) ^ eight(other, start + size - 8)
+        for step in range(0, size - 8, 8):
+            differ |= eight(data, at + step) ^ eight(other, start + step)
+        return not differ
     step = 0
     while step < size and data[np.uint64(at + step)] == other[np.uint64(start + step)]:
         step += 1

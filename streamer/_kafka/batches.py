@@ -1,12 +1,11 @@
 """Kafka's record batches, taken whole from kafka-python and split with no object per record.
 
-This is the only module that knows kafka-python's private ways of receiving and unpacking a fetch.
+Only this module and `frames` know kafka-python's private ways of receiving and unpacking a fetch.
 The layout of a batch is at https://kafka.apache.org/documentation/#recordbatch.
 """
 
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import kafka
@@ -18,6 +17,7 @@ from kafka.record.default_records import DefaultRecordBatch
 
 from anydensity._arrays import Ints
 from streamer._formats.packed import Bytes, Packed, checked
+from streamer._kafka import frames
 
 VERSIONS = ("3.0.",)  # of kafka-python, whose private parts are as this module expects
 _START = struct.Struct(">qiib")  # offset, length of all that follows it, leader's epoch, format
@@ -25,7 +25,6 @@ _REST = struct.Struct(">Ihi16xq6xi")  # checksum, attributes, last offset delta,
 _HEADER, _BEFORE_LENGTH, _BEFORE_CHECKED = _START.size + _REST.size, 12, 21
 _CODEC, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 _LEAST_RECORD = 7  # bytes: a length, attributes, two deltas, two sizes and a count of headers
-_RECEIVE_BYTES = 1 << 20
 
 
 class Batch(NamedTuple):
@@ -65,22 +64,8 @@ def deliver_whole(consumer: Any) -> bool:
         return parsed
 
     fetcher._parse_fetched_data = parse_and_let_go
-    _receive_in_bulk(kafka.net.transport.KafkaTCPTransport)
+    frames.receive_in_place()
     return True
-
-
-def _receive_in_bulk(transport: Any) -> None:
-    """The stock transport takes 4 KiB a call, and waits for the GIL after each."""
-    stock = transport._sock_recv
-
-    def receive(self: Any) -> Any:
-        with suppress(OSError):  # the stock call meets a lost connection too, and reports it
-            if data := self._sock.recv(_RECEIVE_BYTES):
-                return data, None
-        return stock(self)
-
-    if stock.__module__ != __name__:
-        transport._sock_recv = receive
 
 
 class _WholeBatches:
@@ -132,9 +117,9 @@ def split(batches: Sequence[Batch], bodies: Sequence[memoryview]) -> tuple[Packe
     wrong = np.flatnonzero((counts < 0) | (counts * _LEAST_RECORD > sizes))
     if len(wrong):
         raise CorruptRecordError(f"the batch at offset {layout[wrong[0], 1]} has a wrong count")
-    data = b"".join(bodies)
+    data = np.concatenate([np.frombuffer(body, np.uint8) for body in bodies])
     spans, offsets = np.empty((counts.sum(), 2), np.int64), np.empty(counts.sum(), np.int64)
-    sound = _split(np.frombuffer(data, np.uint8), layout, spans, offsets)
+    sound = _split(data, layout, spans, offsets)
     if sound < len(bodies):
         raise CorruptRecordError(f"the batch at offset {layout[sound, 1]} has a wrong length in it")
     return Packed(data, spans), offsets

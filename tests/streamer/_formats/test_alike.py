@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from streamer._formats.alike import decode_alike
 from streamer._formats.json import decode_singly
-from streamer._formats.packed import Packed
+from streamer._formats.packed import Packed, eight
 
 USUAL = b'{"host": "a", "ns": 1700000000000000001, "up": true, "cpu [%]": 1.5, "io": null}'
 
@@ -114,3 +114,19 @@ def test_packed_messages_are_a_sequence():
     packed = Packed.of(messages)
     assert list(packed) == [packed[at] for at in range(4)] == messages
     assert list(packed[1:]) == messages[1:]
+
+
+@pytest.mark.parametrize("length", [5, 6, 7, 14, 15, 23])
+def test_names_and_labels_that_differ_in_any_one_byte_are_told_apart(length):
+    words = [b"a" * at + b"b" + b"a" * (length - at - 1) for at in range(length)]
+    usual = [b'{"%b":"%b"}' % (b"a" * length, word) for word in words * 2]
+    for odd in [b'{"%b":"x"}' % word for word in words]:
+        assert handed_on([*usual, odd]) == [odd]
+
+
+def test_eight_bytes_are_read_only_within_the_buffer():
+    data = np.arange(9, dtype=np.uint8)
+    assert eight(data, 1) == int.from_bytes(data[1:], "little")
+    for at in (-1, 2):
+        with pytest.raises(IndexError):
+            eight(data, at)
