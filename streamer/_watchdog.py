@@ -3,9 +3,11 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from numba.core import event
+
+from streamer import _precompile
 
 STALL_SECONDS = 120.0
 PROGRESS_SECONDS = 5.0
@@ -21,6 +23,7 @@ class Watchdog:
         self._last = clock()
         self._announced: float | None = None
         self._compiled = 0
+        self._helper = ExitStack()
         self._reported: float | None = None
 
     def beat(self) -> None:
@@ -43,7 +46,8 @@ class Watchdog:
 
     @contextmanager
     def watching_compiler(self) -> Iterator[None]:
-        with event.install_listener("numba:compile", _OnCompile(self._compiling)):
+        """Report what is compiled meanwhile, and have another core help with it."""
+        with self._helper, event.install_listener("numba:compile", _OnCompile(self._compiling)):
             yield
 
     def _compiling(self, done: bool) -> None:
@@ -52,6 +56,8 @@ class Watchdog:
         if self._announced is None:
             self._announced = self._last
             log.info("compiling the numerical kernels; this takes up to a minute, and is cached")
+            with suppress(OSError):
+                self._helper.enter_context(_precompile.running())
         elif done and self._last - self._announced >= PROGRESS_SECONDS:
             self._announced = self._last
             log.info("compiled %d functions so far", self._compiled)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from anydensity._errors import InputError
 from streamer import _logs
@@ -65,7 +66,9 @@ def _prepare(settings: Settings, source: str) -> None:
     # Modules last for ever. Each full collection would walk them all, while queries wait.
     gc.disable()
     importlib.import_module("streamer._daemon")
+    importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()  # has more
     gc.freeze()
     gc.enable()
+    threadpool_limits(1)  # the matrices are small, and idle BLAS threads spin on the reader's core
     # A query gives up the GIL at every kernel, and then waits this long to have it back.
     sys.setswitchinterval(_SWITCH_SECONDS)

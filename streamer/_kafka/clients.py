@@ -108,6 +108,8 @@ def _connect(kind: Any, address: Address, **settings: object) -> Any:
         networks.append(KafkaNetClient(**config))
         # kafka-python 3.0 accepts this setting, and does not pass it on to where it is used.
         networks[-1].cluster.config["allow_auto_create_topics"] = False
+        if kind is KafkaConsumer:  # else it learns their leaders only after a pause of 0.1 s
+            networks[-1].cluster._topics = set(address.topics)
         _note_failures(networks[-1]._manager, failures)
         return networks[-1]
 

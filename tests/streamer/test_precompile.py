@@ -1,0 +1,29 @@
+import subprocess
+import sys
+
+from anydensity._alerts import judge
+from anydensity._learner import Learner
+from anydensity._options import Options
+from anydensity._table import Table
+from streamer import _precompile
+from tests.daemon import telemetry
+
+
+def test_it_calls_the_judge_with_the_types_that_a_learner_does(monkeypatch):
+    kernel, calls = judge.judge, []
+
+    def noting(*given):
+        calls.append([*map(kernel.typeof_pyval, given)])
+        return kernel(*given)
+
+    monkeypatch.setattr(judge, "judge", noting)
+    _precompile.call_kernels()
+    [ours] = calls
+    Learner(Options()).update(Table.from_records(telemetry(200)))
+    assert calls[1] == ours
+
+
+def test_the_process_ends_with_its_parent_and_does_not_finish_compiling(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    subprocess.run([sys.executable, "-m", _precompile.__name__], input=b"", check=True)
+    assert not [*tmp_path.rglob("*.nbi")]
