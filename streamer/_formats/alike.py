@@ -19,7 +19,7 @@ _SLOTS = 8191
 
 def decode_alike(
     messages: Sequence[bytes | None], general: Decoder
-) -> tuple[Table, list[int]] | None:
+) -> tuple[Table, Sequence[int]] | None:
     """What `general` would give, which gets only the messages that the kernel is unsure of.
 
     None where too few are alike for that to pay.
@@ -49,7 +49,7 @@ def decode_alike(
     numbers[:, unsure], codes[:, unsure] = np.nan, 0
     columns = {name: _column(numbers[j], codes[j], tokens) for j, name in enumerate(first.columns)}
     if not len(unsure):
-        return Table(len(sure), columns), list(range(len(sure)))
+        return Table(len(sure), columns), range(len(sure))
     return _merged(columns, sure, *general(packed[unsure]))
 
 
@@ -80,8 +80,8 @@ def _column(numbers: Floats, codes: Ints, tokens: Column) -> Column:
 
 
 def _merged(
-    columns: dict[str, Column], sure: Bools, others: Table, theirs: list[int]
-) -> tuple[Table, list[int]] | None:
+    columns: dict[str, Column], sure: Bools, others: Table, theirs: Sequence[int]
+) -> tuple[Table, Sequence[int]] | None:
     """Put the rows of the unsure messages in their places. Each message has at least one."""
     if len(others.columns) > 2 * len(columns) or others.size > len(sure):
         return None  # whole columns might take far more room than the messages

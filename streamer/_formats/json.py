@@ -18,7 +18,7 @@ _overflowing = msgspec.json.Decoder(float_hook=float).decode  # reads 1e999 as i
 _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 
 
-def decode(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
+def decode(messages: Sequence[bytes | None]) -> tuple[Table, Sequence[int]]:
     """The messages' records, and for each row the index of its message.
 
     Each message is decoded alone, so a bad one is one rejected row and harms no other.
@@ -31,7 +31,7 @@ def decode(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
     return decode_singly(messages)
 
 
-def decode_singly(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
+def decode_singly(messages: Sequence[bytes | None]) -> tuple[Table, Sequence[int]]:
     """The same, for messages of any form."""
     records: list[object] = []
     origins: list[int] = []

@@ -7,7 +7,7 @@ from anydensity._table import Table
 MAX_MESSAGE_BYTES = 4 * 2**20
 WRONG_FORMAT = "wrong_format"
 
-Decoder = Callable[[Sequence[bytes | None]], tuple[Table, list[int]]]
+Decoder = Callable[[Sequence[bytes | None]], tuple[Table, Sequence[int]]]
 """Gives the messages' records, and for each row the index of its message.
 
 No message makes it raise. It raises `Postponed` where it needs a service that does not answer.

@@ -117,7 +117,7 @@ def split(batches: Sequence[Batch], bodies: Sequence[memoryview]) -> tuple[Packe
     wrong = np.flatnonzero((counts < 0) | (counts * _LEAST_RECORD > sizes))
     if len(wrong):
         raise CorruptRecordError(f"the batch at offset {layout[wrong[0], 1]} has a wrong count")
-    data = np.concatenate([np.frombuffer(body, np.uint8) for body in bodies])
+    data = np.frombuffer(bytearray().join(bodies), np.uint8)
     spans, offsets = np.empty((counts.sum(), 2), np.int64), np.empty(counts.sum(), np.int64)
     sound = _split(data, layout, spans, offsets)
     if sound < len(bodies):

@@ -22,7 +22,7 @@ class CheckedDecoder:
         self._run = _RUN - 1
         self._said: set[str] = set()
 
-    def __call__(self, messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
+    def __call__(self, messages: Sequence[bytes | None]) -> tuple[Table, Sequence[int]]:
         table, origins = self._decode(messages)
         if len(table.rejected) < table.size:
             self._run, self.problem = 0, None

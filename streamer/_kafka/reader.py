@@ -40,9 +40,9 @@ class Messages:
     parts: list[Part] = field(default_factory=list)
     offsets: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     reached: dict[Part, int] = field(default_factory=dict)
-    ahead: Future[tuple[Table, list[int]]] | None = None
+    ahead: Future[tuple[Table, Sequence[int]]] | None = None
 
-    def decoded(self, decode: Decoder) -> tuple[Table, list[int]]:
+    def decoded(self, decode: Decoder) -> tuple[Table, Sequence[int]]:
         """What `decode` gives or raises. The first call may find that done already."""
         ahead, self.ahead = self.ahead, None
         if ahead:
@@ -92,7 +92,7 @@ class Reader:
 
         def prepare() -> Messages:
             messages = self._read(timeout)
-            done: Future[tuple[Table, list[int]]] = Future()
+            done: Future[tuple[Table, Sequence[int]]] = Future()
             try:
                 done.set_result(messages.decoded(decode))
             except Exception as error:

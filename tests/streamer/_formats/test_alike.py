@@ -24,7 +24,7 @@ def contents(decoded):
 
     table, origins = decoded
     columns = [(name, it.dtype, [*map(cell, it.tolist())]) for name, it in table.columns.items()]
-    return table.size, columns, table.rejected, origins
+    return table.size, columns, table.rejected, list(origins)
 
 
 def handed_on(messages):
