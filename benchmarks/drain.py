@@ -216,6 +216,7 @@ def drain(topic, *flags, queries=False):
         }
         if queries:
             figures["score_ms"] = np.percentile(scores, [50, 99]).tolist()
+            daemon.ask("/v1/anomalies")  # else it would explain them while it should be at rest
             for name, path, body in [
                 ("healthz_ms", "/healthz", None),
                 ("score_at_rest_ms", "/v1/score", daemon.body),
