@@ -1,6 +1,6 @@
 """A second process that compiles the kernels which the engine comes to last.
 
-numba compiles on one core. The engine begins with the pool's kernels, and by the time it wants
+numba compiles on one core. The engine begins with the mixtures' kernels, and by the time it wants
 these, finds them in the cache. Where it does not, it compiles them itself.
 """
 
@@ -16,11 +16,14 @@ import numpy as np
 from anydensity._alerts.detector import Detector, Setting
 from anydensity._alerts.judge import LEARN
 from anydensity._context import Context
-from anydensity._members.base import Space
+from anydensity._members.base import Sample, Space
 from anydensity._members.broad import Broad
 from anydensity._options import Options
+from anydensity._recipes import GridRecipe, KernelRecipe
 from anydensity._schema import Field, Schema
 from anydensity._table import Table
+
+_ROWS = 128
 
 
 @contextmanager
@@ -40,11 +43,14 @@ def call_kernels() -> None:
     from streamer._formats import alike, json
     from streamer._kafka import batches
 
-    options, one = Options(), np.ones(1)
-    broad = Broad(Space(one, np.empty(0, np.int64)), one, one)
-    setting = Setting.of(Schema([Field("x")]), broad, options)
-    context = Context.of(Table(1, {}), options, None)
-    Detector().run(setting, np.ones((1, 1)), one, one > 0, context, LEARN)
+    rng, options, zeros = np.random.default_rng(0), Options(), np.zeros(_ROWS)
+    rows = rng.normal(size=(_ROWS, 1)).repeat(2, axis=1) ** 3
+    sample = Sample(Space(np.full(2, 1e-3), np.empty(0, np.int64)), rows, zeros)
+    for recipe in GridRecipe(_ROWS), KernelRecipe(1.0, _ROWS):
+        recipe.fit(sample, rng, None).update(rows)
+    setting = Setting.of(Schema([Field("x"), Field("y")]), Broad.fit(sample), options)
+    context = Context.of(Table(_ROWS, {}), options, None)
+    Detector().run(setting, rows, zeros, zeros == 0, context, LEARN)
     batches.split([batches.Batch(memoryview(b""), 0, 0, False)], [memoryview(b"")])
     alike.decode_alike([b'{"x":1}'], json.decode_singly)
 
