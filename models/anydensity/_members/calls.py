@@ -25,7 +25,13 @@ def stage(function: _F) -> _F:
 
 def subroutine(function: _F) -> _F:
     """A `stage` that is seldom reached, and so is not worth copying into each caller."""
-    return cast(_F, register_jitable(_nrt=False, error_model="numpy")(function))
+    return cast(_F, register_jitable(_nrt=False, forceinline=False, error_model="numpy")(function))
+
+
+@intrinsic
+def keep_apart(_: Any) -> Any:
+    """Keep a `subroutine` from being copied into its caller, so that it has all the registers."""
+    return types.void(), lambda _, builder, *__: builder.function.attributes.add("noinline")
 
 
 def pasted(function: _F) -> _F:

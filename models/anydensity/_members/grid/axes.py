@@ -13,14 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anydensity._arrays import Floats, Ints, bare
-from anydensity._members.calls import aligned, stage, subroutine
+from anydensity._fleet.cells import cells as bare_cells
+from anydensity._fleet.lanes import how_many
+from anydensity._members.calls import aligned, keep_apart, stage, subroutine
 from anydensity._modl.histogram import PRECISION
-from anydensity._simd import DOUBLE_LANES, above, beyond, get, load, lowest_bit, put
+from anydensity._simd import DOUBLE_LANES, get, load, put
 from anydensity._state import require_shapes, stored
 
 LARGEST = 1e300  # Edges stay within this, so that widths are finite.
 
-_QUICK = DOUBLE_LANES**2 + 1  # Cells that two comparisons tell apart.
+_QUICK = DOUBLE_LANES * (DOUBLE_LANES + 1)  # Cells that two comparisons tell apart.
 _QUARTERS = 4
 _BOXES = _QUARTERS + 1  # The last box is a wide one around the others.
 RECENT = 32
@@ -142,11 +144,11 @@ def _lay_index(edges: Floats, log_widths: Floats, starts: Ints, sizes: Ints) -> 
     """A two-level search tree, and for each field [width, 4] its size and three places in that.
 
     They hold its edges in runs of 8, the last edge of each run, and each cell's log width.
-    Infinities pad the first two, and end them.
+    NaNs, which no value passes, pad the first two and end them.
     """
     runs = np.diff(starts) // DOUBLE_LANES + 1
     lengths = np.column_stack([runs, -(-runs // DOUBLE_LANES), runs]).ravel() * DOUBLE_LANES
-    index, places = np.full(lengths.sum(), np.inf), np.zeros((len(sizes), 4), np.int64)
+    index, places = np.full(lengths.sum(), np.nan), np.zeros((len(sizes), 4), np.int64)
     places[:, 0], places[: len(runs), 1:] = sizes, (lengths.cumsum() - lengths).reshape(-1, 3)
     for first, (size, at, marks, logs) in zip(starts[:-1].tolist(), places.tolist(), strict=False):
         index[at : at + size - 1] = edges[first : first + size - 1]
@@ -224,34 +226,39 @@ def _visit_end(end: Floats, value: float, learn: bool, ranked: Floats) -> float:
     return log_density
 
 
-@stage
+@subroutine
 def _inside(
     column: Floats, width: int, start: int, n: int, size: int, edges: Floats, marks: Floats,
-    more: int, log_widths: Floats, cells: Cells, logs: Floats,
+    log_widths: Floats, found: Cells, logs: Floats,
 ) -> int:  # fmt: skip
     """Locate a field's values from row `start`, and return the first that is in no flat cell."""
-    first, highest = load(marks, 0), get(edges, min(size, _QUICK) - 2)
-    for i in range(start, n):
-        value = get(column, i * width)
-        cell = lowest_bit(above(first, value) | 0x100) * DOUBLE_LANES
-        if not value < highest:
-            if not value < get(edges, size - 2):
-                return i
-            for at in range(DOUBLE_LANES, more, DOUBLE_LANES):
-                cell += lowest_bit(above(load(marks, at), value) | 0x100) * DOUBLE_LANES
-        cell += lowest_bit(above(load(edges, cell), value))
-        if cell == 0:
+    keep_apart()
+    first, at = load(marks, 0), start * width
+    for i in range(start, n if size <= _QUICK else 0):
+        value, at = get(column, at), at + width
+        cell = how_many(first <= value) * DOUBLE_LANES
+        cell += how_many(load(edges, cell) <= value)
+        if np.uint64(cell - 1) >= np.uint64(size - 2):
             return i
         put(logs, i, get(logs, i) - get(log_widths, cell))
-        put(cells, i, cell)
+        put(found, i, cell)
+    for i in range(start, n if size > _QUICK else 0):
+        value, cell = get(column, i * width), 0
+        if not get(edges, 0) <= value < get(edges, size - 2):
+            return i
+        for run in range(0, size // DOUBLE_LANES, DOUBLE_LANES):
+            cell += how_many(load(marks, run) <= value) * DOUBLE_LANES
+        cell += how_many(load(edges, cell) <= value)
+        put(logs, i, get(logs, i) - get(log_widths, cell))
+        put(found, i, cell)
     return n
 
 
 @bare
 def locate(
-    rows: Floats, search: Search, learn: bool, cells: Cells, logs: Floats, ranked: Floats
+    rows: Floats, search: Search, learn: bool, found: Cells, logs: Floats, ranked: Floats
 ) -> bool:
-    """Fill `cells` [width, n or more] and `logs` [n]. Returns whether any value is missing.
+    """Fill `found` [width, n or more] and `logs` [n]. Returns whether any value is missing.
 
     `ranked` is scratch for `RECENT` numbers.
     """
@@ -259,18 +266,19 @@ def locate(
     for i in range(n):
         put(logs, i, 0.0)
     for j in range(width):
-        size, column, own = places[j, 0], beyond(rows, j), beyond(cells, j * cells.shape[1])
+        size, column, own = places[j, 0], bare_cells(rows, j), bare_cells(found, j * found.shape[1])
         if j >= len(ends):
             for i in range(n):
                 value = get(column, i * width)
                 put(own, i, int(value) if 0 <= value < size else 0 if value == value else -1)
                 gaps |= value != value
             continue
-        edges, log_widths = beyond(index, places[j, 1]), beyond(index, places[j, 3])
-        marks, more = beyond(index, places[j, 2]), places[j, 3] - places[j, 2]
-        i = 0
+        edges, marks = bare_cells(index, places[j, 1]), bare_cells(index, places[j, 2])
+        log_widths, i = bare_cells(index, places[j, 3]), 0
         while True:
-            i = _inside(column, width, i, n, size, edges, marks, more, log_widths, own, logs)
+            i = _inside(
+                column, width, i, n, size, edges, marks, log_widths, own, bare_cells(logs, 0)
+            )
             if i == n:
                 break
             value = get(column, i * width)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, bare, inlined
-from anydensity._members.calls import stage, subroutine
+from anydensity._fleet.cells import cells as bare_cells
+from anydensity._members.calls import keep_apart, stage, subroutine
 from anydensity._members.grid.axes import Cells
 from anydensity._simd import (
     DOUBLE_LANES,
-    beyond,
     fused,
     get,
     load,
@@ -107,60 +107,80 @@ def _message(
     return peak
 
 
-@stage
-def _step(
-    j: int, cells: Cells, start: int, count: int, forest: Forest, each: Floats, counting: bool
-) -> None:  # fmt: skip
-    """Score and count field j in `count` rows from `start`, which hold it and its parent.
+class _Field(NamedTuple):
+    """Where a field's numbers begin. Groups are reached backward, from the total after them."""
 
-    A context's groups, like the field's, are reached backward from their total, which follows them.
-    """
-    layout, stride = forest.layout, cells.shape[1]
-    parent, at_total = (
-        layout[j, PARENT],
-        layout[j, AT_MARGIN] + layout[j, CELLS] + layout[j, GROUPS],
-    )
-    own, backs = beyond(cells, j * stride + start), beyond(forest.backs, layout[j, AT_CELL])
-    by_cell, by_group = (
-        beyond(forest.margins, layout[j, AT_MARGIN]),
-        beyond(forest.margins, at_total),
-    )
-    group_priors, cell_prior = beyond(forest.priors, at_total), forest.priors[layout[j, AT_MARGIN]]
-    counted, prior = get(by_group, 0), get(group_priors, 0)
-    parents, ends = (
-        beyond(cells, parent * stride + start),
-        beyond(forest.ends, layout[j, AT_CONTEXT]),
-    )
-    for i in range(count if parent < 0 else 0):
-        cell, unit, weight = get(own, i), get(each, i), get(each, _WEIGHTS + i)
-        chance = fused(cell_prior, unit, get(by_cell, cell)) / fused(prior, unit, counted)
-        put(each, _CHANCES + i, get(each, _CHANCES + i) * chance)
+    own: Cells
+    parents: Cells
+    backs: Ints
+    ends: Ints
+    by_cell: Floats
+    by_group: Floats
+    group_priors: Floats
+    tables: Floats
+    cell_prior: float
+
+
+@stage
+def _field(j: int, cells: Cells, start: int, forest: Forest) -> _Field:
+    row, stride = bare_cells(forest.layout, j * forest.layout.shape[1]), cells.shape[1]
+    at_total = row[AT_MARGIN] + row[CELLS] + row[GROUPS]
+    return _Field(
+        bare_cells(cells, j * stride + start), bare_cells(cells, row[PARENT] * stride + start),
+        bare_cells(forest.backs, row[AT_CELL]), bare_cells(forest.ends, row[AT_CONTEXT]),
+        bare_cells(forest.margins, row[AT_MARGIN]), bare_cells(forest.margins, at_total),
+        bare_cells(forest.priors, at_total), bare_cells(forest.tables, 0),
+        get(forest.priors, row[AT_MARGIN]),
+    )  # fmt: skip
+
+
+@stage
+def _step_root(it: _Field, count: int, each: Floats, counting: bool) -> None:
+    """Score and count a root in `count` rows that hold it."""
+    counted, prior = it.by_group[0], it.group_priors[0]
+    for i in range(count):
+        cell, unit, weight = it.own[i], each[i], each[_WEIGHTS + i]
+        chance = fused(it.cell_prior, unit, it.by_cell[cell]) / fused(prior, unit, counted)
+        put(each, _CHANCES + i, each[_CHANCES + i] * chance)
         if counting:
             counted += weight
-            put(by_cell, cell, get(by_cell, cell) + weight)
-            put(by_group, get(backs, cell), get(by_group, get(backs, cell)) + weight)
-    for i in range(count if parent >= 0 else 0):
-        cell, row = get(own, i), beyond(forest.tables, get(ends, get(parents, i)))
-        group, unit = get(backs, cell), get(each, i)
-        in_cell, in_group = get(by_cell, cell), get(by_group, group)
-        in_pair, in_context = get(row, group), get(row, 0)
-        total, smoothed = (
-            fused(prior, unit, counted),
-            fused(get(group_priors, group), unit, in_group),
-        )
-        if counting:
-            weight = get(each, _WEIGHTS + i)
-            counted += weight
-            put(by_cell, cell, in_cell + weight)
-            put(by_group, group, in_group + weight)
-            put(row, group, in_pair + weight)
-            put(row, 0, in_context + weight)
-        imagined = CONTEXT_PRIOR * unit
-        chance = fused(in_pair, total, imagined * smoothed) * fused(cell_prior, unit, in_cell)
-        chance /= (in_context + imagined) * total * smoothed
-        put(each, _CHANCES + i, get(each, _CHANCES + i) * chance)
+            it.by_cell[cell] += weight
+            it.by_group[it.backs[cell]] += weight
     if counting:
-        put(by_group, 0, counted)
+        it.by_group[0] = counted
+
+
+@stage
+def _step_child(it: _Field, count: int, each: Floats, counting: bool) -> None:
+    """The same for any other field, in rows that hold its parent too."""
+    counted, prior = it.by_group[0], it.group_priors[0]
+    for i in range(count):
+        cell, row = it.own[i], it.tables[it.ends[it.parents[i]] :]
+        group, unit = it.backs[cell], each[i]
+        in_cell, in_group, in_pair, in_context = (
+            it.by_cell[cell],
+            it.by_group[group],
+            row[group],
+            row[0],
+        )
+        total, smoothed = fused(prior, unit, counted), fused(it.group_priors[group], unit, in_group)
+        if counting:
+            weight = each[_WEIGHTS + i]
+            counted += weight
+            it.by_cell[cell], it.by_group[group] = in_cell + weight, in_group + weight
+            row[group], row[0] = in_pair + weight, in_context + weight
+        imagined = CONTEXT_PRIOR * unit
+        chance = fused(in_pair, total, imagined * smoothed) * fused(it.cell_prior, unit, in_cell)
+        chance /= (in_context + imagined) * total * smoothed
+        put(each, _CHANCES + i, each[_CHANCES + i] * chance)
+    if counting:
+        it.by_group[0] = counted
+
+
+@subroutine
+def _learn_child(it: _Field, count: int, each: Floats) -> None:
+    keep_apart()
+    _step_child(it, count, each, True)
 
 
 @stage
@@ -195,9 +215,9 @@ def sweep(
     """
     layout, order, groups, contexts, priors, margins, tables, latest, _, _ = forest
     n, (width, stride), start, unit = len(logs), cells.shape, 0, latest[0]
-    scratch, units = evidence[len(groups) :], beyond(evidence, 3 * len(groups))
-    counted, chances = beyond(units, _WEIGHTS), beyond(units, _CHANCES)
-    informed = beyond(units, _EACH)
+    scratch, units = evidence[len(groups) :], bare_cells(evidence, 3 * len(groups))
+    counted, chances = bare_cells(units, _WEIGHTS), bare_cells(units, _CHANCES)
+    informed = bare_cells(units, _EACH)
     for at in range(len(groups) * gaps):
         put(evidence, at, 1.0)
     for j in range(width * gaps):
@@ -226,10 +246,13 @@ def sweep(
             cell, parent = get(cells, j * stride + start) + 0, layout[j, PARENT]
             above = get(cells, parent * stride + start) + 0 if parent >= 0 else 0
             if cell >= 0 and above >= 0:
-                if growth != 0:  # each gets a loop of its own
-                    _step(j, cells, start, count, forest, units, True)
+                it = _field(j, cells, start, forest)
+                if parent < 0:
+                    _step_root(it, count, units, growth != 0)
+                elif growth != 0:
+                    _learn_child(it, count, units)
                 else:
-                    _step(j, cells, start, count, forest, units, False)
+                    _step_child(it, count, units, False)
             elif cell >= 0 or get(informed, j) == start + 1:
                 first_child = above < 0 and get(informed, parent) != start + 1
                 chances[0] *= _message(
