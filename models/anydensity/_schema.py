@@ -10,7 +10,7 @@ from anydensity._inference import CATEGORICAL, NUMERIC
 from anydensity._options import Options
 from anydensity._state import stored
 from anydensity._table import Table
-from anydensity._values import numbers
+from anydensity._values import LARGEST, numbers
 from anydensity._vocabulary import MAX_CATEGORIES, Vocabulary
 
 MAX_FIELDS = 256
@@ -81,22 +81,26 @@ class Schema:
 
     def encode(self, table: Table, learn: bool = False) -> Floats:
         """Rows [n, width]. With `learn`, new labels and invalid cells are noted."""
-        entries, cells = self.columns, np.full((len(self.fields), table.size), np.nan)
+        entries, cells = self.columns, np.empty((len(self.fields), table.size))
         for j, entry in enumerate(entries):
             if (column := table.columns.get(entry.name)) is None:
-                continue
-            if entry.vocabulary:
+                cells[j] = np.nan
+            elif entry.vocabulary:
                 cells[j] = entry.vocabulary.encode(column, learn)
             elif column.dtype != object:
                 cells[j] = column
             else:
                 cells[j], invalid = numbers(column)
                 entry.invalid += invalid if learn else 0
-        cells = numbers(cells)[0]
-        if learn:
-            lowest = np.fmin.reduce(cells, axis=1, initial=np.inf).tolist()
-            for entry, least in zip(entries, lowest, strict=True):
-                entry.lowest = entry.lowest if entry.vocabulary else min(entry.lowest, least) + 0.0
+        lowest, highest = (
+            np.fmin.reduce(cells, 1, initial=np.inf),
+            np.fmax.reduce(cells, 1, initial=0),
+        )
+        if max(highest.max(initial=0), -lowest.min(initial=0)) > LARGEST:
+            cells = numbers(cells)[0]
+            lowest = np.fmin.reduce(cells, 1, initial=np.inf)
+        for entry, least in zip(entries if learn else (), lowest.tolist(), strict=False):
+            entry.lowest = entry.lowest if entry.vocabulary else min(entry.lowest, least) + 0.0
         return np.ascontiguousarray(cells.T)
 
     def decode(self, rows: Floats) -> list[dict[str, object]]:

@@ -148,16 +148,19 @@ def _restack(table: Singles, weights: Floats, rows: int, credits: Singles) -> No
     for m in range(k):
         store(credits, m * LANES, 0.0)
         put(credits, k * LANES + m, get(weights, m))
-    for at in range(0, rows, 2 * LANES):
-        first = second = splat(1e-20)
+    for at in range(0, rows, 4 * LANES):
+        a = b = c = d = splat(1e-20)
         for m in range(k):
-            weight, cell = get(credits, k * LANES + m), m * _STRIDE + at
-            first = fma(load(table, cell), weight, first)
-            second = fma(load(table, cell + LANES), weight, second)
-        first, second = 1.0 / first, 1.0 / second
+            weight, row = get(credits, k * LANES + m), beyond(table, m * _STRIDE + at)
+            a, b = fma(load(row, 0), weight, a), fma(load(row, LANES), weight, b)
+            c, d = fma(load(row, 2 * LANES), weight, c), fma(load(row, 3 * LANES), weight, d)
+        later = 1.0 if at + 2 * LANES < rows else 0.0
+        a, b, c, d = 1.0 / a, 1.0 / b, later / c, later / d
         for m in range(k):
-            credit = fma(load(table, m * _STRIDE + at), first, load(credits, m * LANES))
-            store(credits, m * LANES, fma(load(table, m * _STRIDE + at + LANES), second, credit))
+            row = beyond(table, m * _STRIDE + at)
+            credit = fma(load(row, LANES), b, fma(load(row, 0), a, load(credits, m * LANES)))
+            credit = fma(load(row, 3 * LANES), d, fma(load(row, 2 * LANES), c, credit))
+            store(credits, m * LANES, credit)
     norm = 0.0
     for m in range(k):
         put(weights, m, max(get(weights, m) * total(load(credits, m * LANES)) / rows, _LEAST))
@@ -250,8 +253,11 @@ def _update(
             share = min(max(share, 0.02), 0.9)
             put(sums, t, (1 - FLOOR) * mixed + FLOOR * get(densities, 0))
             column = beyond(table, count if count < ROWS else random_slot(count, ROWS))
-            for m in range(k):
-                put(column, m * _STRIDE, get(densities, _place(m)) * np.float32(scale))
+            for first in range(0, k, LANES):
+                ratios = beyond(densities, _place(first))
+                store(ratios, 0, load(ratios, 0) * scale)
+                for m in range(min(k - first, LANES)):
+                    put(column, (first + m) * _STRIDE, get(ratios, m))
             count += 1
             if count % _RESTACK_EVERY == 0:
                 _restack(table, fitted, min(count, ROWS), credits)
