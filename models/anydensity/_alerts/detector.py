@@ -103,7 +103,8 @@ class Detector:
         )
         most, start, alerts = options.max_keys if mode == LEARN else 0, 0, 0
         while start < n:
-            names = it.keys[start : start + room(layout.size)] if it.keys else [""]
+            end = start + room(layout.size, len(self.keys.names))
+            names = it.keys[start:end] if it.keys else [""]
             if mode == SCORE:
                 states, slots = self.keys.copies(names, layout.size)
             else:

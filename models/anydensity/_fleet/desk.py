@@ -1,19 +1,20 @@
 """The states of the keys in use, as rows of one array that the judge changes in place."""
 
 from collections.abc import Sequence
-from itertools import compress, repeat
+from itertools import compress, count, repeat
 
 import numpy as np
 
 from anydensity._arrays import Floats, Ints
 from anydensity._state import Blocks
 
-_MOST_CELLS = 2**23  # 64 MB
+_MOST_CELLS, _CACHED = 2**23, 2**17  # 64 MB and 1 MB
+_AT_ONCE = 32  # blocks copied
 
 
-def room(size: int) -> int:
-    """How many keys of this size a desk can hold."""
-    return max(_MOST_CELLS // size, 16)
+def room(size: int, keys: int) -> int:
+    """The most rows on a desk. Keys that cannot all stay pass through one that fits the cache."""
+    return max((_MOST_CELLS if keys * size <= _MOST_CELLS else _CACHED) // size, 16)
 
 
 class Desk:
@@ -28,24 +29,30 @@ class Desk:
         """Each name's row. A new key gets the blank one once there are `most` keys."""
         rows, blocks = self.rows, self.blocks
         slots = np.fromiter(map(rows.get, names, repeat(-1)), np.int64, len(names))
-        absent = (slots < 0).nonzero()[0].tolist()
-        if not absent:
+        absent = slots < 0
+        if not absent.any():
             return slots
-        missing = [names[place] for place in absent]
-        distinct, blank = dict.fromkeys(missing), bytes(8 * size)
-        new = [name for name in distinct if name not in blocks]
-        blocks.update(dict.fromkeys(new[: max(most - len(blocks), 0)], blank))
-        coming = [name for name in distinct if name in blocks] if new else list(distinct)
-        if len(rows) + len(coming) >= len(self.states) or size != self.states.shape[1]:
-            wanted = min(2 * (len(rows) + len(coming)), room(size))
+        missing = list(compress(names, absent.tolist()))
+        coming = list(dict.fromkeys(missing))
+        found = list(map(blocks.get, coming, repeat(b"")))
+        if not all(found):
+            new = [name for name, block in zip(coming, found, strict=True) if not block]
+            blocks.update(dict.fromkeys(new[: max(most - len(blocks), 0)], bytes(8 * size)))
+            coming = list(filter(blocks.__contains__, coming))
+            found = list(map(blocks.__getitem__, coming))
+        needed, limit = len(rows) + len(coming), max(room(size, len(blocks)), len(names))
+        if needed > min(len(self.states) - 1, limit) or size != self.states.shape[1]:
             self.clear()
-            if wanted >= len(self.states) or size != self.states.shape[1]:
+            wanted = min(2 * needed, limit)
+            if not wanted < len(self.states) <= 2 * limit or size != self.states.shape[1]:
                 self.states = np.zeros((wanted + 1, size))
-            return self.seat(names, size, most)
-        cells, step = self.states.data.cast("B"), len(blank)
-        for row, name in enumerate(coming, len(rows)):
-            rows[name], cells[row * step : (row + 1) * step] = row, blocks[name]
-        slots[absent] = list(map(rows.get, missing, repeat(len(self.states) - 1)))
+            if len(missing) < len(names):
+                return self.seat(names, size, most)
+        for first in range(0, len(found), _AT_ONCE):
+            some = np.frombuffer(b"".join(found[first : first + _AT_ONCE])).reshape(-1, size)
+            self.states[len(rows) + first :][: len(some)] = some
+        rows.update(zip(coming, count(len(rows)), strict=False))
+        slots[absent] = np.fromiter(map(rows.get, missing, repeat(len(self.states) - 1)), np.int64)
         return slots
 
     def clear(self) -> Blocks:
@@ -54,12 +61,12 @@ class Desk:
         self.rows.clear()
         return self.blocks
 
-    def heads(self, count: int) -> Floats:
-        """The first `count` cells of every key's state, in the order of `blocks`."""
+    def heads(self, cells: int) -> Floats:
+        """The first `cells` of every key's state, in the order of `blocks`."""
         slots = np.fromiter(map(self.rows.get, self.blocks, repeat(-1)), np.int64, len(self.blocks))
-        heads, seated = np.empty((len(slots), count)), slots >= 0
-        away = [it[: 8 * count] for it in compress(self.blocks.values(), (~seated).tolist())]
-        heads[~seated] = np.frombuffer(b"".join(away)).reshape(-1, count)
+        heads, seated = np.empty((len(slots), cells)), slots >= 0
+        away = [it[: 8 * cells] for it in compress(self.blocks.values(), (~seated).tolist())]
+        heads[~seated] = np.frombuffer(b"".join(away)).reshape(-1, cells)
         if self.rows:
-            heads[seated] = self.states[slots[seated], :count]
+            heads[seated] = self.states[slots[seated], :cells]
         return heads

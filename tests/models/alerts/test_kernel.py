@@ -81,7 +81,8 @@ def test_a_record_at_a_time_on_stale_scratch_and_a_small_desk_is_the_same(
     assert alerts > 16  # more than there is room for at first
     stale = rng.choice([np.nan, np.inf, 1e300, -1.0], size)
     monkeypatch.setattr(judge, "new_work", lambda layout: stale.copy())
-    monkeypatch.setattr(desk, "_MOST_CELLS", 0)
+    monkeypatch.setattr(desk, "_MOST_CELLS", 30 * setting.layout.size)
+    monkeypatch.setattr(desk, "_CACHED", 0)
     for step in 1, 250:
         cut, places = Detector(), [slice(i, i + step) for i in range(0, len(rows), step)]
         parts = [run(cut, setting, rows[some], names and names[some]) for some in places]
