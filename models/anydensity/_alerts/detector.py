@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -97,10 +97,8 @@ class Detector:
         moments = week_seconds(it.times, options.timezone) if layout.timed else it.times
         before = _NO_STATES if mode == SCORE else np.empty((min(n, _FIRST_ALERTS), layout.size))
         out = Verdicts(np.empty((3, n)), np.zeros(n, np.int64), before)
-        work = judge.new_work(layout)
-        records = Records(
-            *map(np.ascontiguousarray, (rows, fleets, patterns, it.times, moments, tame))
-        )
+        given: Any = map(np.ascontiguousarray, (rows, fleets, patterns, it.times, moments, tame))
+        records, work = Records(*given), judge.new_work(layout)
         most, start, alerts = options.max_keys if mode == LEARN else 0, 0, 0
         while start < n:
             end = start + room(layout.size, len(self.keys.names))

@@ -92,13 +92,8 @@ def judge(
     """
     d, group, active, size = layout.d, layout.group, layout.active, layout.member_size
     work, length = cells(scratch, misfit(scratch)), w.SCATTER + d * w.STRIDE
-    x, floor, densities, parts = (
-        work[w.X :],
-        work[w.FLOOR :],
-        work[w.DENSITIES :],
-        work[w.MEMBERS :],
-    )
-    spare = parts[at.CANDIDATE * length :]
+    x, floor, densities = work[w.X :], work[w.FLOOR :], work[w.DENSITIES :]
+    parts, spare = work[w.MEMBERS :], work[w.MEMBERS + at.CANDIDATE * length :]
     centre, scale, peaks = cells(fleet.centre, 0), cells(fleet.scale, 0), cells(fleet.peaks, 0)
     sizes, labelled = cells(fleet.sizes, 0), len(fleet.sizes)
     everyone, counts = cells(scales.ladders, 0), cells(scales.counts, 0)
@@ -153,9 +148,7 @@ def judge(
                 whole, earned = own.blend(earned, mine, whole)
         sharp = peaks[k] - parts[w.VOLUME] - (mine if layout.keyed else whole)
         plain = joint + (DOF + 1) / 2 * student.alone(d, parts) - labels + fields.stuck(d, x, work)
-        hole = larger(
-            sharp - (joint - labels) - 1, 0.0
-        )  # likelier for the long member than for all
+        hole = larger(sharp - (joint - labels) - 1, 0.0)  # likelier for the long member than all
         raw = plain + sharp / 2 + hole
 
         # Surprise and p-value.
@@ -223,11 +216,10 @@ def judge(
             if not young:
                 if count(everyone, counts, BINS, rung):
                     fit_rungs(everyone, counts, BINS, cells(FIRST_LADDER, 0))
-                bins = small[layout.bins :]
-                if layout.keyed and count(
-                    keys, bins, at.KEY_BINS, bin_of(common) // (BINS // at.KEY_BINS)
-                ):
-                    fit_rungs(keys, bins, at.KEY_BINS, everyone)
+                if layout.keyed:
+                    bins, rung = small[layout.bins :], bin_of(common) // (BINS // at.KEY_BINS)
+                    if count(keys, bins, at.KEY_BINS, rung):
+                        fit_rungs(keys, bins, at.KEY_BINS, everyone)
                 if not strange:
                     offset = (sharp - joint + labels) / 2 - state[at.OFFSET]
                     state[at.OFFSET] += offset * (1 / smaller(state[at.LEARNED] + 1, 64))

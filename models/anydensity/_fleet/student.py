@@ -131,9 +131,10 @@ def factorise(
     for m in range(count):
         part, fractions, powers = parts[m * length :], splat_double(1), splat_double(0)
         for j in range(0, d, LANES):
-            values, inverses = load(x, j), 0.0 - load(part, w.PIVOT + j)
+            seen = load(x, j) == load(x, j)
+            inverses = 0.0 - where(seen, load(part, w.PIVOT + j), 0.0)
             store(part, w.PIVOT + j, inverses)
-            height = where(values == values, load(part, w.SCALING + j) * root(inverses), 1.0)
+            height = where(seen, load(part, w.SCALING + j) * root(inverses), 1.0)
             fractions, powers = fractions * mantissa(height), powers + exponent(height)
         part[w.VOLUME] = -log_product(fractions, powers)
 
