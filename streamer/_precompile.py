@@ -40,17 +40,18 @@ def running() -> Iterator[None]:
 
 
 def call_kernels() -> None:
+    """Those of the first answer in the reverse of the engine's order, so that the two meet once."""
     from streamer._formats import alike, json
     from streamer._kafka import batches
 
     rng, options, zeros = np.random.default_rng(0), Options(), np.zeros(_ROWS)
     rows = rng.normal(size=(_ROWS, 1)).repeat(2, axis=1) ** 3
     sample = Sample(Space(np.full(2, 1e-3), np.empty(0, np.int64)), rows, zeros)
-    for recipe in GridRecipe(_ROWS), KernelRecipe(1.0, _ROWS):
-        recipe.fit(sample, rng, None).update(rows)
     setting = Setting.of(Schema([Field("x"), Field("y")]), Broad.fit(sample), options)
     context = Context.of(Table(_ROWS, {}), options, None)
     Detector().run(setting, rows, zeros, zeros == 0, context, LEARN)
+    for recipe in KernelRecipe(1.0, _ROWS), GridRecipe(_ROWS):
+        recipe.fit(sample, rng, None).update(rows)
     batches.split([batches.Batch(memoryview(b""), 0, 0, False)], [memoryview(b"")])
     alike.decode_alike([b'{"x":1}'], json.decode_singly)
 
@@ -61,5 +62,6 @@ def _exit_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    os.nice(19)  # with no core to spare, the engine should have it all
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     call_kernels()
