@@ -20,20 +20,20 @@ from anydensity._options import Options
 from anydensity._schema import Field, Schema
 from anydensity._table import Table
 
+compiled_log, compiled_bin = numba.njit(lambda x: log(x)), numba.njit(lambda x: bin_of(x))
+
 
 def test_the_logarithm_equals_numpys(rng):
-    inside = numba.njit(lambda x: log(x))
     values = np.r_[np.exp(rng.uniform(-700, 700, 5000)), rng.uniform(0.5, 2, 5000), np.inf, np.nan]
-    np.testing.assert_allclose([*map(inside, values)], np.log(values), rtol=1e-15, atol=1e-13)
-    assert inside(1.0) == 0
+    np.testing.assert_allclose([*map(compiled_log, values)], np.log(values), rtol=1e-15, atol=1e-13)
+    assert compiled_log(1.0) == 0
 
 
 def test_bins_are_even_in_asinh(rng):
-    inside = numba.njit(lambda score: bin_of(score))
     places = np.r_[rng.uniform(-5, 9, 50_000), 0, -700, 700, -np.inf, np.inf]
     expected = np.floor((places + 3) / 10 * BINS).clip(0, BINS - 1)
-    np.testing.assert_array_equal([*map(inside, 2 * np.sinh(places))], expected)
-    assert 0 <= inside(np.nan) < BINS
+    np.testing.assert_array_equal([*map(compiled_bin, 2 * np.sinh(places))], expected)
+    assert 0 <= compiled_bin(np.nan) < BINS
 
 
 def stream(rng, d, keys, n=600):
