@@ -8,7 +8,7 @@ import numpy as np
 from anydensity._arrays import Floats, bare
 from anydensity._members.calls import stage
 from anydensity._members.program import NOTHING, Order, carry_out
-from anydensity._simd import put
+from anydensity._simd.vectors import put
 from anydensity._state import require_shapes, stored
 
 STRIDE = 256  # records between two looks of the sentinel

@@ -7,7 +7,8 @@ import numpy as np
 from anydensity._arrays import Floats, Ints, bare, random_slot
 from anydensity._members.base import Sample, Space
 from anydensity._members.calls import stage
-from anydensity._simd import DOUBLE_LANES, beyond, get, load, put, store
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import DOUBLE_LANES, get, load, put, store
 from anydensity._state import require_shapes, stored
 
 _MOST_ROWS = 16384
@@ -57,8 +58,8 @@ def _add(held: Floats, stamps: Ints, count: int, rows: Floats) -> None:
         stamp, old = count + i, slot
         if stamp >= ring:
             old = stamp if stamp < capacity else ring + random_slot(stamp, capacity - ring)
-        _copy(beyond(held, slot * width), beyond(held, old * width), width)
-        _copy(beyond(rows, i * width), beyond(held, slot * width), width)
+        _copy(pointer(held, slot * width), pointer(held, old * width), width)
+        _copy(pointer(rows, i * width), pointer(held, slot * width), width)
         put(stamps, old, get(stamps, slot))
         put(stamps, slot, stamp)
         slot = slot + 1 if slot + 1 < ring else 0

@@ -13,21 +13,19 @@ import numpy as np
 
 from anydensity._arrays import Call, Floats, Ints, Singles, kernel, random_slot
 from anydensity._members.calls import aligned, stage, subroutine
-from anydensity._simd import (
+from anydensity._simd.floats import exp, log, precise_log
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import (
     DOUBLE_LANES,
     LANES,
-    beyond,
-    exp,
     fma,
     fused,
     get,
     leading,
     load,
     load_singles,
-    log,
     maximum,
     misfit,
-    precise_log,
     put,
     splat,
     splat_double,
@@ -151,13 +149,13 @@ def _restack(table: Singles, weights: Floats, rows: int, credits: Singles) -> No
     for at in range(0, rows, 4 * LANES):
         a = b = c = d = splat(1e-20)
         for m in range(k):
-            weight, row = get(credits, k * LANES + m), beyond(table, m * _STRIDE + at)
+            weight, row = get(credits, k * LANES + m), pointer(table, m * _STRIDE + at)
             a, b = fma(load(row, 0), weight, a), fma(load(row, LANES), weight, b)
             c, d = fma(load(row, 2 * LANES), weight, c), fma(load(row, 3 * LANES), weight, d)
         later = 1.0 if at + 2 * LANES < rows else 0.0
         a, b, c, d = 1.0 / a, 1.0 / b, later / c, later / d
         for m in range(k):
-            row = beyond(table, m * _STRIDE + at)
+            row = pointer(table, m * _STRIDE + at)
             credit = fma(load(row, LANES), b, fma(load(row, 0), a, load(credits, m * LANES)))
             credit = fma(load(row, 3 * LANES), d, fma(load(row, 2 * LANES), c, credit))
             store(credits, m * LANES, credit)
@@ -220,12 +218,21 @@ def _update(
     out: Floats,
 ) -> None:  # fmt: skip
     """Write the stack's score for each column of `scores` [K, n] to `out`, and learn from it."""
+    p = -(-len(scores) // LANES) * LANES
+    wide, thin = np.zeros(10 * p + 3 * DOUBLE_LANES), np.empty(26 * p, np.float32)
+    _follow(table, fitted, quick, blend, seen, scores, out, wide, thin)
+
+
+@stage
+def _follow(
+    table: Singles, fitted: Floats, quick: Floats, blend: Floats, seen: Ints, scores: Floats,
+    out: Floats, doubles: Floats, singles: Singles,
+) -> None:  # fmt: skip
     (k, n), share, count = scores.shape, blend[0], seen[0]
     p = -(-k // LANES) * LANES
-    wide, thin = np.zeros(10 * p + 3 * DOUBLE_LANES), np.empty(26 * p, np.float32)
-    wide, thin = beyond(wide, misfit(wide)), beyond(thin, misfit(thin))
-    lasting, moving, gaps = wide, beyond(wide, p), beyond(wide, 2 * p)
-    sums, credits = beyond(wide, 10 * p), beyond(thin, DOUBLE_LANES * p)
+    wide, thin = pointer(doubles, misfit(doubles)), pointer(singles, misfit(singles))
+    lasting, moving, gaps = wide, pointer(wide, p), pointer(wide, 2 * p)
+    sums, credits = pointer(wide, 10 * p), pointer(thin, DOUBLE_LANES * p)
     for m in range(k):
         put(lasting, m, get(fitted, m))
         put(moving, m, get(quick, m))
@@ -233,7 +240,7 @@ def _update(
         take = min(n - at, DOUBLE_LANES)
         best = _exponentiate(scores, at, take, gaps, thin)
         for t in range(take):
-            densities = beyond(thin, t * LANES)
+            densities = pointer(thin, t * LANES)
             slows = fasts = splat_double(0.0)
             for m in range(0, k, DOUBLE_LANES):
                 density = load_singles(densities, _place(m))
@@ -252,9 +259,9 @@ def _update(
             share = fused(share * fast * _BLEND_STEP, scale, share * (1 - _BLEND_STEP))
             share = min(max(share, 0.02), 0.9)
             put(sums, t, (1 - FLOOR) * mixed + FLOOR * get(densities, 0))
-            column = beyond(table, count if count < ROWS else random_slot(count, ROWS))
+            column = pointer(table, count if count < ROWS else random_slot(count, ROWS))
             for first in range(0, k, LANES):
-                ratios = beyond(densities, _place(first))
+                ratios = pointer(densities, _place(first))
                 store(ratios, 0, load(ratios, 0) * scale)
                 for m in range(min(k - first, LANES)):
                     put(column, (first + m) * _STRIDE, get(ratios, m))

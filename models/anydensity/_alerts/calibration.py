@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from anydensity._arrays import Floats, Singles, inlined
-from anydensity._fleet.cells import cells
-from anydensity._fleet.lanes import larger, smaller, word
 from anydensity._members.calls import subroutine
-from anydensity._simd import LANES, load, put, store, total
+from anydensity._simd.floats import word
+from anydensity._simd.masks import larger, smaller
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import LANES, load, put, store, total
 
 BINS = 1024
 _LOW, _HIGH = -3.0, 7.0  # of asinh(score / 2)
@@ -39,8 +40,8 @@ _GUESSES = _EDGES.searchsorted(np.c_[_ENDS[:-1], -_ENDS[1:]].ravel(), "right").a
 def bin_of(score: float) -> int:
     """The bin of asinh(score / 2), without a logarithm."""
     span = (word(smaller(_FARTHEST, abs(score)) + 2) - _TWO) >> _DROPPED
-    guess = cells(_GUESSES, 0)[2 * span + (score < 0)]
-    return int(guess + (score > cells(_EDGES, 0)[guess]))
+    guess = pointer(_GUESSES, 0)[2 * span + (score < 0)]
+    return int(guess + (score > pointer(_EDGES, 0)[guess]))
 
 
 @inlined

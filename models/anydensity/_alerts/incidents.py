@@ -3,8 +3,8 @@
 from anydensity._arrays import Floats, inlined
 from anydensity._fleet import fields
 from anydensity._fleet import layout as at
-from anydensity._fleet.lanes import larger
-from anydensity._simd import put
+from anydensity._simd.masks import larger
+from anydensity._simd.vectors import put
 
 SUSPECTED = 32  # records of a run after which a candidate for the new normal starts
 _LASTING = 32  # a shift is normal after one part in so many of the memory

@@ -15,14 +15,14 @@ from anydensity._arrays import Bools, Floats, Ints, Singles, bare, inlined, rand
 from anydensity._fleet import fields, habits, origins, own, seasons, student
 from anydensity._fleet import layout as at
 from anydensity._fleet import work as w
-from anydensity._fleet.cells import cells, prefetch
-from anydensity._fleet.lanes import between, how_many, larger, load_where, smaller, where
 from anydensity._fleet.layout import Layout
 from anydensity._fleet.logs import log
 from anydensity._fleet.own import Fleet
 from anydensity._fleet.student import DOF
 from anydensity._fleet.work import new_work as new_work
-from anydensity._simd import DOUBLE_LANES, absolute, get, load, misfit, put, store
+from anydensity._simd.masks import between, how_many, larger, load_where, smaller, where
+from anydensity._simd.pointers import pointer, prefetch
+from anydensity._simd.vectors import DOUBLE_LANES, absolute, get, load, misfit, put, store
 
 SCORE, WATCH, LEARN = range(3)  # change nothing; keep track of keys and incidents; learn too
 HISTORY = 32  # records that a key needs before it may alert
@@ -91,30 +91,34 @@ def judge(
     then the whole feed's clock. `scratch` is from `new_work`.
     """
     d, group, active, size = layout.d, layout.group, layout.active, layout.member_size
-    work, length = cells(scratch, misfit(scratch)), w.SCATTER + d * w.STRIDE
+    work, length = pointer(scratch, misfit(scratch)), w.SCATTER + d * w.STRIDE
     x, floor, densities = work[w.X :], work[w.FLOOR :], work[w.DENSITIES :]
     parts, spare = work[w.MEMBERS :], work[w.MEMBERS + at.CANDIDATE * length :]
-    centre, scale, peaks = cells(fleet.centre, 0), cells(fleet.scale, 0), cells(fleet.peaks, 0)
-    sizes, labelled = cells(fleet.sizes, 0), len(fleet.sizes)
-    everyone, counts = cells(scales.ladders, 0), cells(scales.counts, 0)
-    tail, tail_counts = cells(scales.tail, 0), cells(scales.tail_counts, 0)
-    shares, feed, n = cells(scales.shares, 0), cells(totals, 0), len(out.incidents)
-    directions, least_changes = cells(policy.directions, 0), cells(policy.least_changes, 0)
-    fields.begin(d, cells(fleet.resolution, 0), cells(fleet.shared, 0), work)
-    state, ahead, fetched, factored = cells(states, 0), cells(states, 0), -1, False
+    centre, scale, peaks = (
+        pointer(fleet.centre, 0),
+        pointer(fleet.scale, 0),
+        pointer(fleet.peaks, 0),
+    )
+    sizes, labelled = pointer(fleet.sizes, 0), len(fleet.sizes)
+    everyone, counts = pointer(scales.ladders, 0), pointer(scales.counts, 0)
+    tail, tail_counts = pointer(scales.tail, 0), pointer(scales.tail_counts, 0)
+    shares, feed, n = pointer(scales.shares, 0), pointer(totals, 0), len(out.incidents)
+    directions, least_changes = pointer(policy.directions, 0), pointer(policy.least_changes, 0)
+    fields.begin(d, pointer(fleet.resolution, 0), pointer(fleet.shared, 0), work)
+    state, ahead, fetched, factored = pointer(states, 0), pointer(states, 0), -1, False
     for i in range(start, start + len(slots)):
         if alerts and alerts == len(out.before):
             break
-        row, slot = cells(records.rows, i * (d + labelled)), get(slots, i - start)
+        row, slot = pointer(records.rows, i * (d + labelled)), get(slots, i - start)
         if slot != fetched:
             if fetched >= 0:
                 fields.put_back(state, d, work)
-            state, fetched, factored = cells(states, slot * layout.size), slot, False
+            state, fetched, factored = pointer(states, slot * layout.size), slot, False
             fields.fetch(state, d, work)
             following = get(slots, smaller(i + 1 - start, len(slots) - 1))
-            ahead = cells(states, following * layout.size)
+            ahead = pointer(states, following * layout.size)
             _prefetch(ahead, layout.members if layout.keyed else 0)
-        small, members = cells(smalls, 2 * slot * layout.size), state[layout.members :]
+        small, members = pointer(smalls, 2 * slot * layout.size), state[layout.members :]
         if not state[at.LEARNED]:
             own.start(state, active)
             for m in range(active):
@@ -161,7 +165,7 @@ def judge(
         final = (common if young else climb(common, keys, everyone)) - everyone[2]
         place = bin_of(final)
         p = calibration.p_value(final, place, tail, shares) if raw == raw else 1.0
-        scores = cells(out.scores, i)
+        scores = pointer(out.scores, i)
         scores[0], scores[n], scores[2 * n] = whole, final, p
 
         # The decision.
@@ -193,7 +197,7 @@ def judge(
         habits.note_arrival(state, feed[0])
         if alert:
             fields.put_back(state, d, work)
-            before = cells(out.before, alerts * layout.size)
+            before = pointer(out.before, alerts * layout.size)
             for cell in range(layout.size):
                 put(before, cell, state[cell])
             before[at.TIME] = moment
@@ -203,7 +207,7 @@ def judge(
             state[at.TIME] = moment
             habits.note_time(state[at.CLOCK :], time, 2**12)
         wild = (distance > _WILD) & (not young)
-        if mode == WATCH or not (cells(records.tame, i)[0] or (layout.keyed and not wild)):
+        if mode == WATCH or not (pointer(records.tame, i)[0] or (layout.keyed and not wild)):
             continue
 
         # The calibration learns.
@@ -215,7 +219,7 @@ def judge(
                 fit_rungs(ladder, counts[pattern * BINS :], BINS, everyone)
             if not young:
                 if count(everyone, counts, BINS, rung):
-                    fit_rungs(everyone, counts, BINS, cells(FIRST_LADDER, 0))
+                    fit_rungs(everyone, counts, BINS, pointer(FIRST_LADDER, 0))
                 if layout.keyed:
                     bins, rung = small[layout.bins :], bin_of(common) // (BINS // at.KEY_BINS)
                     if count(keys, bins, at.KEY_BINS, rung):

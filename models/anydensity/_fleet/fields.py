@@ -12,20 +12,19 @@ import numpy as np
 from anydensity._arrays import Bools, Floats, inlined
 from anydensity._fleet import layout as at
 from anydensity._fleet import work as w
-from anydensity._fleet.lanes import (
-    between,
-    bits,
-    how_many,
-    larger,
-    load_where,
-    rounded_down,
-    smaller,
-    smallest,
-    where,
-)
 from anydensity._members.calls import subroutine
-from anydensity._simd import DOUBLE_LANES as LANES
-from anydensity._simd import absolute, fma, load, put, splat_double, store
+from anydensity._simd.masks import between, bits, how_many, larger, load_where, smaller, where
+from anydensity._simd.vectors import DOUBLE_LANES as LANES
+from anydensity._simd.vectors import (
+    absolute,
+    fma,
+    load,
+    put,
+    rounded_down,
+    smallest,
+    splat_double,
+    store,
+)
 
 LARGEST = 1e150
 _STUCK_AFTER = 8  # repeats of a field that never repeats

@@ -3,11 +3,11 @@
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, Singles, inlined
-from anydensity._fleet.lanes import larger, smaller
 from anydensity._fleet.layout import ARRIVALS, GAP, LAST_SEEN, LONGEST_GAP, SILENT
 from anydensity._fleet.logs import log
 from anydensity._members.calls import subroutine
-from anydensity._simd import put
+from anydensity._simd.masks import larger, smaller
+from anydensity._simd.vectors import put
 
 _SPANS = 5
 _PRIOR = 0.5  # records' worth of uniform categories

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anydensity._members.base import Space
-from anydensity._simd import DOUBLE_LANES
+from anydensity._simd.vectors import DOUBLE_LANES
 
 # The head of `state`, which survives a change of fields.
 LAST_SEEN, GAP, LONGEST_GAP, ARRIVALS, SILENT, INCIDENT, LAST_ALERT, TIME = range(8)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from anydensity._arrays import inlined
-from anydensity._fleet.cells import cells
-from anydensity._fleet.lanes import number, product, word
-from anydensity._simd import total
+from anydensity._simd.floats import number, word
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import product, total
 
 _LOG_2 = math.log(2)
 # For each value of a mantissa's first 7 bits: one over it, and its logarithm.
@@ -22,7 +22,7 @@ def log(x: float) -> float:
     if not x < np.inf:
         return x
     bits = word(x)
-    entry = cells(_TABLE, bits >> 44 & 254)
+    entry = pointer(_TABLE, bits >> 44 & 254)
     r = number(bits & (2**52 - 1) | 1023 << 52) * entry[0] - 1
     square = r * r
     series = square * ((r * (1 / 3) - 0.5) + square * (r * 0.2 - 0.25))

@@ -4,11 +4,11 @@ import numpy as np
 
 from anydensity._arrays import Floats, inlined
 from anydensity._fleet import work as w
-from anydensity._fleet.lanes import between, how_many, smaller
 from anydensity._fleet.layout import COUNT, FIELD_SIZE, FIELDS, RING, RING_SIZE
 from anydensity._fleet.student import cell
 from anydensity._members.calls import subroutine
-from anydensity._simd import DOUBLE_LANES, absolute, load, put
+from anydensity._simd.masks import between, how_many, smaller
+from anydensity._simd.vectors import DOUBLE_LANES, absolute, load, put
 
 
 @subroutine

@@ -13,11 +13,11 @@ from scipy.special import gammaln
 from anydensity._arrays import Bools, Floats, Ints, inlined
 from anydensity._fleet import layout as at
 from anydensity._fleet.fields import LARGEST
-from anydensity._fleet.lanes import larger
 from anydensity._fleet.logs import log
 from anydensity._fleet.student import DOF
 from anydensity._members.broad import Broad
-from anydensity._simd import put
+from anydensity._simd.masks import larger
+from anydensity._simd.vectors import put
 
 _LEAST_WEIGHT = 1e-3
 LEVEL_PACE, SPREAD_PACE = math.log(2) / 16, math.log(2) / 128

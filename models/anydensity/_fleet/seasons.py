@@ -7,9 +7,9 @@ predicted the field: its slope is that of a regression on forward values, betwee
 import math
 
 from anydensity._arrays import Floats, Singles, inlined
-from anydensity._fleet.lanes import larger, smaller
 from anydensity._fleet.layout import CLOCK, DAILY_KNOTS, LEARNED, WEEKLY_KNOTS, Layout
 from anydensity._members.calls import subroutine
+from anydensity._simd.masks import larger, smaller
 from anydensity._times import DAY, WEEK
 
 _CYCLES = 8  # that a profile remembers

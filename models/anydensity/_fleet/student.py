@@ -13,22 +13,13 @@ from typing import Any
 
 from anydensity._arrays import Floats, inlined
 from anydensity._fleet import work as w
-from anydensity._fleet.lanes import (
-    between,
-    bits,
-    exponent,
-    larger,
-    mantissa,
-    root,
-    smaller,
-    store_where,
-    where,
-)
 from anydensity._fleet.layout import RING_SIZE
 from anydensity._fleet.logs import log_product
 from anydensity._members.calls import subroutine
-from anydensity._simd import DOUBLE_LANES as LANES
-from anydensity._simd import fma, lane, load, lowest_bit, splat_double, store, total
+from anydensity._simd.floats import exponent, mantissa
+from anydensity._simd.masks import between, bits, larger, smaller, store_where, where
+from anydensity._simd.vectors import DOUBLE_LANES as LANES
+from anydensity._simd.vectors import fma, lane, load, lowest_bit, root, splat_double, store, total
 
 DOF = 4.0
 RIDGE = 1e-10

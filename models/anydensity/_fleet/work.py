@@ -8,7 +8,7 @@ import numpy as np
 from anydensity._arrays import Floats
 from anydensity._fleet.layout import RING, WIDEST, Layout
 from anydensity._schema import MAX_FIELDS
-from anydensity._simd import DOUBLE_LANES
+from anydensity._simd.vectors import DOUBLE_LANES
 
 ROW = MAX_FIELDS + DOUBLE_LANES
 

@@ -11,7 +11,9 @@ from anydensity._members.base import Sample, Space
 from anydensity._members.calls import Bundle, opened, subroutine
 from anydensity._members.program import Compiled, Program
 from anydensity._members.warp import moments
-from anydensity._simd import DOUBLE_LANES, beyond, fma, fused, get, load, precise_log, put, store
+from anydensity._simd.floats import precise_log
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import DOUBLE_LANES, fma, fused, get, load, put, store
 from anydensity._state import require_shapes, stored
 
 DOF = 3
@@ -82,7 +84,7 @@ def _logpdf(state: Bundle, rows: Floats, mode: int, out: Floats) -> None:
     for at in range(0, n, DOUBLE_LANES):
         take = min(n - at, DOUBLE_LANES)
         for t in range(take):
-            row, product = beyond(rows, (at + t) * width), 1.0
+            row, product = pointer(rows, (at + t) * width), 1.0
             for j in range(len(centre)):
                 z = (get(row, j) - get(centre, j)) * get(inverse, j)
                 product *= fused(z, z, 1.0)
@@ -93,4 +95,4 @@ def _logpdf(state: Bundle, rows: Floats, mode: int, out: Floats) -> None:
         for t in range(take):
             put(out, at + t, get(products, DOUBLE_LANES + t))
             if not get(products, t) < 1e300:
-                put(out, at + t, _carefully(beyond(rows, (at + t) * width), centre, scale, peaks))
+                put(out, at + t, _carefully(pointer(rows, (at + t) * width), centre, scale, peaks))

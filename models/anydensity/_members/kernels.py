@@ -10,7 +10,7 @@ from anydensity._members.base import Sample, Space
 from anydensity._members.calls import Bundle, aligned, opened, stage
 from anydensity._members.program import LEARN, SCORE, Compiled, Program
 from anydensity._members.warp import moments
-from anydensity._simd import (
+from anydensity._simd.vectors import (
     LANES,
     above,
     absolute,

@@ -11,7 +11,7 @@ from numba import types
 from anydensity._addresses import address_of, raises_at
 from anydensity._arrays import Floats, Ints, bare
 from anydensity._members.calls import Bundle, bundle, stage
-from anydensity._simd import get, put
+from anydensity._simd.vectors import get, put
 
 SCORE, LEARN = range(2)
 Order = tuple[int, int, int]  # the addresses of a kernel and of its state, and a mode
@@ -23,11 +23,13 @@ class Program:
     """`kernel(state, rows, mode, out)` writes the rows' log densities. `state` bundles `items`."""
 
     def __init__(self, kernel: Callable[[Bundle, Floats, int, Floats], None], *items: Any) -> None:
-        self._kernel, (self._state, self._pointer) = kernel, bundle(items)
+        self._state, self._pointer = bundle(items)
+        # river measures all that a model holds, except what is inside a function.
+        self._kernel: Callable[[], Callable[..., None]] = lambda: kernel
 
     def run(self, rows: Floats, mode: int) -> Floats:
         out = np.empty(len(rows))
-        self._kernel(self._state, np.ascontiguousarray(rows), mode, out)
+        self._kernel()(self._state, np.ascontiguousarray(rows), mode, out)
         return out
 
     def order(self, mode: int) -> Order:
@@ -36,7 +38,7 @@ class Program:
 
     @cached_property
     def _address(self) -> int:
-        return address_of(self._kernel, (self._state._type, *_TYPES))
+        return address_of(self._kernel(), (self._state._type, *_TYPES))
 
 
 class Compiled(ABC):

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from anydensity._arrays import Floats, inlined, kernel
 from anydensity._members.calls import stage
-from anydensity._simd import DOUBLE_LANES, above, get, load, lowest_bit, put
+from anydensity._simd.vectors import DOUBLE_LANES, above, get, load, lowest_bit, put
 from anydensity._state import require_shapes, stored
 
 MAX_KNOTS = 47

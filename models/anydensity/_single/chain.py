@@ -1,7 +1,6 @@
 """Kernel calls with fixed arguments, made one after another with no Python in between."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 from numba import types
@@ -23,7 +22,8 @@ class Link:
 
 def chained(links: Iterable[Link]) -> Callable[[], None]:
     """A function that makes the calls in turn. The links must outlive it."""
-    return partial(_follow, np.array([link.addresses for link in links], np.int64))
+    addresses = np.array([link.addresses for link in links], np.int64)
+    return lambda: _follow(addresses)
 
 
 @kernel

@@ -103,3 +103,11 @@ def test_threads_may_score_at_once():
     model.learn_many(records)
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(model.score_one, records)) == model.score_many(records).tolist()
+
+
+def test_river_measures_the_model_and_not_the_compiler():
+    model, records = StackedDensity(ignore=["at"]), feed(600)
+    for record in records:
+        model.score_one(record)
+        model.learn_one(record)
+    assert model._raw_memory_usage < 3 * len(_modelfile.dumps(model._learner))

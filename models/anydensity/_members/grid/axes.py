@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anydensity._arrays import Floats, Ints, bare
-from anydensity._fleet.cells import cells as bare_cells
-from anydensity._fleet.lanes import how_many
 from anydensity._members.calls import aligned, keep_apart, stage, subroutine
 from anydensity._modl.histogram import PRECISION
-from anydensity._simd import DOUBLE_LANES, get, load, put
+from anydensity._simd.masks import how_many
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import DOUBLE_LANES, get, load, put
 from anydensity._state import require_shapes, stored
 
 LARGEST = 1e300  # Edges stay within this, so that widths are finite.
@@ -266,19 +266,17 @@ def locate(
     for i in range(n):
         put(logs, i, 0.0)
     for j in range(width):
-        size, column, own = places[j, 0], bare_cells(rows, j), bare_cells(found, j * found.shape[1])
+        size, column, own = places[j, 0], pointer(rows, j), pointer(found, j * found.shape[1])
         if j >= len(ends):
             for i in range(n):
                 value = get(column, i * width)
                 put(own, i, int(value) if 0 <= value < size else 0 if value == value else -1)
                 gaps |= value != value
             continue
-        edges, marks = bare_cells(index, places[j, 1]), bare_cells(index, places[j, 2])
-        log_widths, i = bare_cells(index, places[j, 3]), 0
+        edges, marks = pointer(index, places[j, 1]), pointer(index, places[j, 2])
+        log_widths, i = pointer(index, places[j, 3]), 0
         while True:
-            i = _inside(
-                column, width, i, n, size, edges, marks, log_widths, own, bare_cells(logs, 0)
-            )
+            i = _inside(column, width, i, n, size, edges, marks, log_widths, own, pointer(logs, 0))
             if i == n:
                 break
             value = get(column, i * width)

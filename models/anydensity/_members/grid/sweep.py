@@ -5,19 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, bare, inlined
-from anydensity._fleet.cells import cells as bare_cells
 from anydensity._members.calls import keep_apart, stage, subroutine
 from anydensity._members.grid.axes import Cells
-from anydensity._simd import (
-    DOUBLE_LANES,
-    fused,
-    get,
-    load,
-    maximum,
-    precise_log,
-    put,
-    store,
-)
+from anydensity._simd.floats import precise_log
+from anydensity._simd.pointers import pointer
+from anydensity._simd.vectors import DOUBLE_LANES, fused, get, load, maximum, put, store
 
 CONTEXT_PRIOR = 4.0  # Records imagined in each context, spread as the field's marginal.
 _RESCALE = 2.0**64
@@ -123,13 +115,13 @@ class _Field(NamedTuple):
 
 @stage
 def _field(j: int, cells: Cells, start: int, forest: Forest) -> _Field:
-    row, stride = bare_cells(forest.layout, j * forest.layout.shape[1]), cells.shape[1]
+    row, stride = pointer(forest.layout, j * forest.layout.shape[1]), cells.shape[1]
     at_total = row[AT_MARGIN] + row[CELLS] + row[GROUPS]
     return _Field(
-        bare_cells(cells, j * stride + start), bare_cells(cells, row[PARENT] * stride + start),
-        bare_cells(forest.backs, row[AT_CELL]), bare_cells(forest.ends, row[AT_CONTEXT]),
-        bare_cells(forest.margins, row[AT_MARGIN]), bare_cells(forest.margins, at_total),
-        bare_cells(forest.priors, at_total), bare_cells(forest.tables, 0),
+        pointer(cells, j * stride + start), pointer(cells, row[PARENT] * stride + start),
+        pointer(forest.backs, row[AT_CELL]), pointer(forest.ends, row[AT_CONTEXT]),
+        pointer(forest.margins, row[AT_MARGIN]), pointer(forest.margins, at_total),
+        pointer(forest.priors, at_total), pointer(forest.tables, 0),
         get(forest.priors, row[AT_MARGIN]),
     )  # fmt: skip
 
@@ -215,9 +207,9 @@ def sweep(
     """
     layout, order, groups, contexts, priors, margins, tables, latest, _, _ = forest
     n, (width, stride), start, unit = len(logs), cells.shape, 0, latest[0]
-    scratch, units = evidence[len(groups) :], bare_cells(evidence, 3 * len(groups))
-    counted, chances = bare_cells(units, _WEIGHTS), bare_cells(units, _CHANCES)
-    informed = bare_cells(units, _EACH)
+    scratch, units = evidence[len(groups) :], pointer(evidence, 3 * len(groups))
+    counted, chances = pointer(units, _WEIGHTS), pointer(units, _CHANCES)
+    informed = pointer(units, _EACH)
     for at in range(len(groups) * gaps):
         put(evidence, at, 1.0)
     for j in range(width * gaps):

@@ -23,14 +23,14 @@ from anydensity._members.mixture.layout import (
 from anydensity._members.mixture.mstep import absorb, derive, log_normaliser
 from anydensity._members.mixture.tiles import measure, prepare, summarise, warp_tile, weigh
 from anydensity._members.program import LEARN, SCORE
-from anydensity._simd import (
+from anydensity._simd.floats import log
+from anydensity._simd.vectors import (
     DOUBLE_LANES,
     LANES,
     above,
     fma,
     get,
     load,
-    log,
     lowest_bit,
     misfit,
     narrow,

@@ -12,7 +12,7 @@ import numpy as np
 from anydensity._arrays import Floats, Ints, Singles, kernel
 from anydensity._members.calls import stage, subroutine
 from anydensity._members.mixture.mstep import invert_lower
-from anydensity._simd import get, put
+from anydensity._simd.vectors import get, put
 
 
 @stage

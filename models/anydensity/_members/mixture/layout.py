@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anydensity._arrays import Floats, Ints, Singles
-from anydensity._simd import DOUBLE_LANES
+from anydensity._simd.vectors import DOUBLE_LANES
 
 # Half-lives, in records, of the quick estimates of the mixing weights.
 PACES = (16.0, 128.0)

@@ -7,7 +7,7 @@ import numpy as np
 from anydensity._arrays import Floats, inlined, kernel
 from anydensity._members.calls import stage
 from anydensity._members.mixture.layout import Form, Parameters, Statistics
-from anydensity._simd import (
+from anydensity._simd.vectors import (
     DOUBLE_LANES,
     fma,
     get,

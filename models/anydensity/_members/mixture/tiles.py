@@ -14,17 +14,16 @@ from anydensity._members.mixture.gaps import complete
 from anydensity._members.mixture.layout import Form, Parameters, Statistics, Tile
 from anydensity._members.mixture.mstep import log_normaliser
 from anydensity._members.warp import line, mark_knots, warp_marked
-from anydensity._simd import (
+from anydensity._simd.floats import exp, log
+from anydensity._simd.vectors import (
     DOUBLE_LANES,
     LANES,
     above,
     absolute,
-    exp,
     fma,
     get,
     lane,
     load,
-    log,
     lowest_bit,
     maximum,
     put,

@@ -1,6 +1,6 @@
-"""An array as a bare address, for kernels whose many small steps pass arrays around.
+"""An array as a bare pointer, for kernels whose many small steps pass arrays around.
 
-numba passes an array as seven words, and tests each index for a negative sign. `cells` keeps one
+numba passes an array as seven words, and tests each index for a negative sign. `pointer` keeps one
 word, and allows `it[i]`, `it[i] = x`, `it[i:]` and the loads and stores of vectors. That is
 faster both to run and to compile. Nothing is checked, and the caller keeps the array alive.
 """
@@ -15,27 +15,27 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from anydensity._simd import _element
+from anydensity._simd.vectors import _element
 
 
-class _Cells(types.Type):
+class _Pointer(types.Type):
     layout = "C"
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        super().__init__(f"cells({dtype})")
+        super().__init__(f"pointer({dtype})")
 
 
-@register_model(_Cells)
-class _CellsModel(models.StructModel):
-    def __init__(self, manager: Any, kind: _Cells) -> None:
+@register_model(_Pointer)
+class _PointerModel(models.StructModel):
+    def __init__(self, manager: Any, kind: _Pointer) -> None:
         super().__init__(manager, kind, [("data", types.CPointer(kind.dtype))])
 
 
 @intrinsic
-def cells(_: Any, array: Any, offset: Any) -> Any:
-    """A C-ordered array's cells, from `offset` on."""
-    return _Cells(array.dtype)(array, offset), _from
+def pointer(_: Any, array: Any, offset: Any) -> Any:
+    """A C-ordered array, or a pointer, from `offset` on."""
+    return _Pointer(array.dtype)(array, offset), _from
 
 
 @intrinsic
@@ -60,7 +60,7 @@ def _from(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @type_callable(operator.getitem)
 def _type_get(_):
     def result(it, index):
-        if isinstance(it, _Cells):
+        if isinstance(it, _Pointer):
             return it if index == types.slice2_type else it.dtype
         return None
 
@@ -69,23 +69,23 @@ def _type_get(_):
 
 @type_callable(operator.setitem)
 def _type_set(_):
-    return lambda it, index, value: types.none if isinstance(it, _Cells) else None
+    return lambda it, index, value: types.none if isinstance(it, _Pointer) else None
 
 
-@lower_builtin(operator.getitem, _Cells, types.SliceType)
+@lower_builtin(operator.getitem, _Pointer, types.SliceType)
 def _rest(context, builder, signature, args):
     kind, start = signature.return_type, builder.extract_value(args[1], 0)
     return _from(context, builder, kind(kind, types.intp), (args[0], start))
 
 
-@lower_builtin(operator.getitem, _Cells, types.Integer)
+@lower_builtin(operator.getitem, _Pointer, types.Integer)
 def _get(context, builder, signature, args):
     return context.unpack_value(
         builder, signature.return_type, _element(context, builder, signature, args)
     )
 
 
-@lower_builtin(operator.setitem, _Cells, types.Integer, types.Any)
+@lower_builtin(operator.setitem, _Pointer, types.Integer, types.Any)
 def _set(context, builder, signature, args):
     value = context.cast(builder, args[2], signature.args[2], signature.args[0].dtype)
     builder.store(value, _element(context, builder, signature, args))

@@ -1,4 +1,4 @@
-"""Choices without branches, for the vectors of `_simd.py`. Comparing two of them gives a mask."""
+"""Choices without branches, for float64 vectors. Comparing two of them gives a mask."""
 
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
 
@@ -10,10 +10,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from anydensity._simd import DOUBLE_LANES, _address, _lanewise, _llvm, _picks, _spread, _Vector
+from anydensity._simd.vectors import (
+    DOUBLE_LANES,
+    _address,
+    _lanewise,
+    _picks,
+    _spread,
+    _Vector,
+)
 
 _DOUBLES = _Vector(types.float64)
-_WORDS = ir.VectorType(ir.IntType(64), DOUBLE_LANES)
 
 
 class _Mask(types.Type):
@@ -83,7 +89,7 @@ def between(_: Any, low: Any, high: Any) -> Any:
 
 
 def _bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.zext(builder.bitcast(args[0], ir.IntType(DOUBLE_LANES)), _WORDS.element)
+    return builder.zext(builder.bitcast(args[0], ir.IntType(DOUBLE_LANES)), ir.IntType(64))
 
 
 @intrinsic
@@ -142,61 +148,3 @@ def _choice(sign: str) -> Any:
 
 # Python's `min` and `max` of two numbers or vectors, in one instruction. A NaN in front stays.
 smaller, larger = _choice("<"), _choice(">")
-
-
-def _fold(operation: Any) -> Any:
-    def fold(builder: Any, x: Any) -> Any:
-        while (half := x.type.count // 2) > 0:
-            halves = _picks(range(half)), _picks(range(half, 2 * half))
-            x = operation(builder, *(builder.shuffle_vector(x, x, it) for it in halves))
-        return builder.extract_element(x, cgutils.int32_t(0))
-
-    return intrinsic(lambda _, a: _lanewise(fold, (a,), a.dtype))
-
-
-# Of a vector's lanes.
-product = _fold(ir.IRBuilder.fmul)
-smallest = _fold(lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b))
-
-
-@intrinsic
-def root(_: Any, a: Any) -> Any:
-    return _lanewise(lambda *args: _llvm("sqrt", *args), (a,))
-
-
-@intrinsic
-def rounded_down(_: Any, a: Any) -> Any:
-    return _lanewise(lambda *args: _llvm("floor", *args), (a,))
-
-
-@intrinsic
-def mantissa(_: Any, a: Any) -> Any:
-    """The m in [1, 2) of positive lanes m · 2^e."""
-
-    def keep(builder: Any, x: Any) -> Any:
-        fraction = builder.and_(builder.bitcast(x, _WORDS), _WORDS([2**52 - 1] * DOUBLE_LANES))
-        return builder.bitcast(builder.or_(fraction, _WORDS([1023 << 52] * DOUBLE_LANES)), x.type)
-
-    return _lanewise(keep, (a,))
-
-
-@intrinsic
-def exponent(_: Any, a: Any) -> Any:
-    """Their e."""
-
-    def keep(builder: Any, x: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(x, _WORDS), _WORDS([52] * DOUBLE_LANES))
-        return builder.sitofp(builder.sub(biased, _WORDS([1023] * DOUBLE_LANES)), x.type)
-
-    return _lanewise(keep, (a,))
-
-
-def _recast(old: Any, new: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(new))
-
-    return intrinsic(lambda _, value: (new(old), emit))
-
-
-# The bits of one float64, and back.
-word, number = _recast(types.float64, types.int64), _recast(types.int64, types.float64)

@@ -8,17 +8,12 @@ Offsets count elements from the start of a C-ordered array, and are not checked.
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
 
 import operator
-import sys
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-from anydensity._arrays import inlined
 
 LANES = 16
 DOUBLE_LANES = 8
@@ -98,18 +93,6 @@ def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
         _keep_rolled(builder)
 
     return types.void(array, offset, array.dtype), emit
-
-
-@intrinsic
-def beyond(_: Any, array: Any, offset: Any) -> Any:
-    """The array from `offset` on, for use with offsets alone: its shape is not adjusted."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = context.data_model_manager[array].get_field_position("data")
-        moved = builder.insert_value(args[0], _element(context, builder, signature, args), place)
-        return impl_ret_borrowed(context, builder, array, moved)
-
-    return array(array, offset), emit
 
 
 @intrinsic
@@ -319,19 +302,6 @@ def above(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, a: Any) -> Any:
-    """The sum of the lanes."""
-
-    def fold(builder: Any, x: Any) -> Any:
-        while (half := x.type.count // 2) > 0:
-            low, high = _picks(range(half)), _picks(range(half, 2 * half))
-            x = builder.fadd(builder.shuffle_vector(x, x, low), builder.shuffle_vector(x, x, high))
-        return builder.extract_element(x, ir.IntType(32)(0))
-
-    return _lanewise(fold, (a,), a.dtype)
-
-
-@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest set bit of a non-zero integer."""
 
@@ -341,62 +311,26 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-def _anatomy(x: Any) -> tuple[Any, int, Any]:
-    """For a vector of floats: a maker of integer vectors, its mantissa's bits, and its dtype."""
-    dtype = np.float32 if x.type.count == LANES else np.float64
-    integers = ir.VectorType(ir.IntType(512 // x.type.count), x.type.count)
-    return lambda value: integers([value] * x.type.count), np.finfo(dtype).nmant, dtype
+def _fold(operation: Any) -> Any:
+    def fold(builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) > 0:
+            halves = _picks(range(half)), _picks(range(half, 2 * half))
+            x = operation(builder, *(builder.shuffle_vector(x, x, it) for it in halves))
+        return builder.extract_element(x, cgutils.int32_t(0))
+
+    return intrinsic(lambda _, a: _lanewise(fold, (a,), a.dtype))
+
+
+# Of a vector's lanes.
+total, product = _fold(ir.IRBuilder.fadd), _fold(ir.IRBuilder.fmul)
+smallest = _fold(lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b))
 
 
 @intrinsic
-def _two_to_the(_: Any, whole: Any) -> Any:
-    def power(builder: Any, x: Any) -> Any:
-        each, bits, dtype = _anatomy(x)
-        biased = builder.add(builder.fptosi(x, each(0).type), each(np.finfo(dtype).maxexp - 1))
-        return builder.bitcast(builder.shl(biased, each(bits)), x.type)
-
-    return _lanewise(power, (whole,))
+def root(_: Any, a: Any) -> Any:
+    return _lanewise(lambda *args: _llvm("sqrt", *args), (a,))
 
 
 @intrinsic
-def _nearest_exponent(_: Any, a: Any) -> Any:
-    """The whole e for which a / 2^e lies in [√½, √2)."""
-
-    def exponent(builder: Any, x: Any) -> Any:
-        each, bits, dtype = _anatomy(x)
-        root_half = each(int.from_bytes(dtype(0.5**0.5).tobytes(), sys.byteorder))
-        offset = builder.sub(builder.bitcast(x, root_half.type), root_half)
-        return builder.sitofp(builder.ashr(offset, each(bits)), x.type)
-
-    return _lanewise(exponent, (a,))
-
-
-@inlined
-def exp(x: Any) -> Any:
-    """e^x for float32 lanes of at most 80, to 4e-6 of itself. Below -60 it stays at e^-60."""
-    x = maximum(x, -60.0)
-    whole = fma(x, 1.4426950408889634, 12582912.0) - 12582912.0  # adding 1.5 · 2^23 rounds
-    r = fma(whole, -0.6931471805599453, x)
-    series = fma(fma(fma(fma(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5)
-    return fma(fma(series, r, 1.0), r, 1.0) * _two_to_the(whole)
-
-
-@inlined
-def precise_log(x: Any) -> Any:
-    """log x for float64 lanes from 1e-300 to 1e300, to 1e-14."""
-    whole = _nearest_exponent(x)
-    m = x * _two_to_the(0.0 - whole)
-    s = (m - 1.0) / (m + 1.0)
-    t = s * s
-    series = fma(fma(fma(fma(t, 2 / 15, 2 / 13), t, 2 / 11), t, 2 / 9), t, 2 / 7)
-    return fma(whole, 0.6931471805599453, s * fma(fma(fma(series, t, 2 / 5), t, 2 / 3), t, 2.0))
-
-
-@inlined
-def log(x: Any) -> Any:
-    """log x for float32 lanes from 1e-37 to 1e37, by the series of artanh."""
-    whole = _nearest_exponent(x)
-    m = x * _two_to_the(0.0 - whole)
-    s = (m - 1.0) / (m + 1.0)
-    t = s * s
-    return fma(whole, 0.6931471805599453, s * fma(fma(fma(t, 2 / 7, 2 / 5), t, 2 / 3), t, 2.0))
+def rounded_down(_: Any, a: Any) -> Any:
+    return _lanewise(lambda *args: _llvm("floor", *args), (a,))
