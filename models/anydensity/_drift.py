@@ -13,7 +13,7 @@ from anydensity._state import require_shapes, stored
 
 STRIDE = 256  # records between two looks of the sentinel
 _GROUP = 8  # records to a median, which one outlier cannot move
-_WINDOW = 128  # medians
+_KEPT = 128 * _GROUP
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -26,7 +26,7 @@ class Drift:
     count: int = 0
 
     def observe(self, log_densities: Floats) -> None:
-        self.scores = np.concatenate([self.scores, log_densities])[-_GROUP * _WINDOW :]
+        self.scores = np.concatenate([self.scores, log_densities[-_KEPT:]])[-_KEPT:]
 
     def forget(self) -> None:
         """The pool has changed, so the likelihood will too."""
@@ -125,7 +125,7 @@ def _since_change(series: Floats) -> int:
     from anydensity._adwin import ADWIN  # most runs start without it
 
     adwin = ADWIN(clock=4)
-    for value in series:
+    for value in series.tolist():
         adwin.update(value)
         if adwin.drift_detected:
             return after

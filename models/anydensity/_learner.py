@@ -333,8 +333,10 @@ class Learner:
 
 
 def _fill(scores: Scores, places: Ints, verdicts: Verdicts) -> None:
-    scores.log_density[places], scores.surprise[places], scores.p_value[places] = verdicts.scores
-    scores.anomaly[places] = verdicts.incidents > 0
+    whole = len(places) and places[-1] - places[0] < len(places)
+    at = slice(places[0], places[-1] + 1) if whole else places
+    scores.log_density[at], scores.surprise[at], scores.p_value[at] = verdicts.scores
+    scores.anomaly[at] = verdicts.incidents > 0
 
 
 def _usable(rows: Floats, scores: Scores, start: int) -> tuple[Floats, Bools]:

@@ -48,6 +48,10 @@ class Slot:
         return self.member.program.order(SCORE if self.frozen else LEARN)
 
     @cached_property
+    def work(self) -> float:
+        return self.member.work
+
+    @cached_property
     def size(self) -> int:
         """The bytes of its state, which are fixed at birth."""
         arrays: list[Any] = []

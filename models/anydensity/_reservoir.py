@@ -7,12 +7,13 @@ import numpy as np
 from anydensity._arrays import Floats, Ints, bare, random_slot
 from anydensity._members.base import Sample, Space
 from anydensity._members.calls import stage
-from anydensity._simd.pointers import pointer
+from anydensity._simd.pointers import pointer, prefetch
 from anydensity._simd.vectors import DOUBLE_LANES, get, load, put, store
 from anydensity._state import require_shapes, stored
 
 _MOST_ROWS = 16384
 _MOST_CELLS = 2**19
+_AHEAD = 16  # rows, by which a random slot is fetched before it is needed
 
 
 @stored("reservoir")
@@ -58,6 +59,9 @@ def _add(held: Floats, stamps: Ints, count: int, rows: Floats) -> None:
         stamp, old = count + i, slot
         if stamp >= ring:
             old = stamp if stamp < capacity else ring + random_slot(stamp, capacity - ring)
+        later = ring + random_slot(stamp + _AHEAD, capacity - ring)
+        prefetch(held, later * width)
+        prefetch(stamps, later)
         _copy(pointer(held, slot * width), pointer(held, old * width), width)
         _copy(pointer(rows, i * width), pointer(held, slot * width), width)
         put(stamps, old, get(stamps, slot))

@@ -1,13 +1,15 @@
 """The modelled fields, and the translation between tables and rows."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from anydensity._arrays import Floats, Ints
+from anydensity._arrays import Floats, Ints, bare
 from anydensity._inference import CATEGORICAL, NUMERIC
 from anydensity._options import Options
+from anydensity._simd.vectors import put
 from anydensity._state import stored
 from anydensity._table import Table
 from anydensity._values import LARGEST, numbers
@@ -81,27 +83,19 @@ class Schema:
 
     def encode(self, table: Table, learn: bool = False) -> Floats:
         """Rows [n, width]. With `learn`, new labels and invalid cells are noted."""
-        entries, cells = self.columns, np.empty((len(self.fields), table.size))
-        for j, entry in enumerate(entries):
+        rows = np.empty((table.size, len(self.fields)))
+        for j, entry in enumerate(self.columns):
             if (column := table.columns.get(entry.name)) is None:
-                cells[j] = np.nan
+                rows[:, j] = np.nan
             elif entry.vocabulary:
-                cells[j] = entry.vocabulary.encode(column, learn)
-            elif column.dtype != object:
-                cells[j] = column
+                rows[:, j] = entry.vocabulary.encode(column, learn)
             else:
-                cells[j], invalid = numbers(column)
-                entry.invalid += invalid if learn else 0
-        lowest, highest = (
-            np.fmin.reduce(cells, 1, initial=np.inf),
-            np.fmax.reduce(cells, 1, initial=0),
-        )
-        if max(highest.max(initial=0), -lowest.min(initial=0)) > LARGEST:
-            cells = numbers(cells)[0]
-            lowest = np.fmin.reduce(cells, 1, initial=np.inf)
-        for entry, least in zip(entries if learn else (), lowest.tolist(), strict=False):
-            entry.lowest = entry.lowest if entry.vocabulary else min(entry.lowest, least) + 0.0
-        return np.ascontiguousarray(cells.T)
+                values, invalid = numbers(column) if column.dtype != np.float64 else (column, 0)
+                lowest = _place(values, rows, j)
+                if learn:
+                    entry.invalid += invalid
+                    entry.lowest = min(entry.lowest, lowest) + 0.0
+        return rows
 
     def decode(self, rows: Floats) -> list[dict[str, object]]:
         """Records, with None for a category that the vocabulary lacks."""
@@ -112,3 +106,16 @@ class Schema:
         names = self.names
         columns = [cells[name] for name in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+@bare
+def _place(values: Floats, rows: Floats, j: int) -> float:
+    """Write what `numbers` makes of `values` to column j, and return the least of that."""
+    lowest = np.inf
+    for i in range(min(len(values), len(rows))):
+        value = values[i]
+        if abs(value) > LARGEST:
+            value = math.copysign(LARGEST, value) if abs(value) < np.inf else np.nan
+        lowest = value if value < lowest else lowest
+        put(rows, i * rows.shape[1] + j, value)
+    return lowest

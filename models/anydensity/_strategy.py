@@ -137,22 +137,22 @@ def _measure(pool: Pool, records: int) -> None:
 
 def _merit(slot: Slot) -> float:
     """Gain for each unit of work. A member that paid in the past is kept in case that returns."""
-    return max(slot.gain, slot.past_gain / 2) / (slot.member.work + 100)
+    return max(slot.gain, slot.past_gain / 2) / (slot.work + 100)
 
 
 def _retire(pool: Pool, budget: float, price: float) -> None:
     """Drop the settled members that do not pay, then the poorest until the rest fit."""
     settled = [s for s in pool.slots[FIXED:] if s.age >= (_REMEMBERED if s.frozen else _TRIAL)]
     settled.sort(key=_merit)
-    work = sum(slot.member.work for slot in settled)
+    work = sum(slot.work for slot in settled)
     size = sum(slot.size for slot in pool.slots)
     heaviest = pool.slots[int(pool.stacker.fitted.argmax())]
     for slot in settled[:-1]:
         crowded = work > budget or len(pool.slots) > MOST_MEMBERS - _OPENING_BATCH
         crowded |= size > 0.75 * MOST_BYTES
-        useless = max(slot.gain, slot.past_gain) < _USELESS + price * slot.member.work
+        useless = max(slot.gain, slot.past_gain) < _USELESS + price * slot.work
         if slot is not heaviest and (crowded or useless):
-            work, size = work - slot.member.work, size - slot.size
+            work, size = work - slot.work, size - slot.size
             pool.remove(_place(pool, slot))
 
 

@@ -102,17 +102,16 @@ class Stream:
 
     def update(self, rows: Floats, declared: Floats, seed: int, timer: Timer) -> Forward:
         """Score and learn rows. One outside the gate is scored, and leaves no other trace."""
-        out, start = Forward(np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), bool)), 0
-        while start < len(rows):
-            part = rows[start : start + self.until_review]
-            alarmed, found = self.alarmed, self._learn(part, timer)
-            for whole, piece in zip(out, found, strict=True):
-                whole[start : start + len(piece)] = piece
-            start += len(found.inside)
-            if self.alarmed != alarmed or self._due:
+        pieces: list[Forward] = []
+        start = 0
+        while start < len(rows) or not pieces:
+            alarmed = self.alarmed
+            pieces.append(self._learn(rows[start : start + self.until_review], timer))
+            start += len(pieces[-1].inside)
+            if len(rows) and (self.alarmed != alarmed or self._due):
                 with timer("review"):
                     self.review(declared, seed)
-        return out
+        return Forward(*map(np.concatenate, zip(*pieces, strict=True))) if pieces[1:] else pieces[0]
 
     @property
     def until_review(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._arrays import Bools, Floats, kernel, sorted_columns
+from anydensity._arrays import Bools, Floats, Ints, kernel, sorted_columns
 from anydensity._state import require_shapes, stored
 
 PERSISTENT = 4  # a value is wild until this many as extreme have been seen
@@ -57,12 +57,20 @@ def _resolution(ordered: Floats) -> float:
         return _last_digit(size)
     gaps, counts = gaps[breaks], np.diff(breaks, prepend=-1, append=len(ordered) - 1)
     nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    step = np.median(np.repeat(nearest, counts - 1)) if counts.max() > 1 else gaps.min()
+    step = _median(nearest, counts - 1) if counts.max() > 1 else gaps.min()
     if len(counts) >= 64:  # ties far from a finely graded bulk, as in an outage, show no step
         quartiles = ordered[breaks[[len(breaks) // 4, 3 * len(breaks) // 4]]]
         tied = min(4 * (1 - len(counts) / len(ordered)), 1)
         step = min(step, max(tied * (quartiles[1] - quartiles[0]) / 32, gaps.min()))
     return float(max(step, 1e-12 * (ordered[-1] - ordered[0]), 1e-290))
+
+
+def _median(values: Floats, repeats: Ints) -> float:
+    some = repeats.nonzero()[0]
+    order = some[values[some].argsort()]
+    ranks = repeats[order].cumsum()
+    middle = ranks.searchsorted([(ranks[-1] - 1) // 2, ranks[-1] // 2], "right")
+    return float(values[order[middle]].mean())
 
 
 def _last_digit(value: float) -> float:

@@ -44,7 +44,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # To be written, kept in every level, and data.
-        given = _element(context, builder, signature, args), *map(cgutils.int32_t, (1, 3, 1))
+        cell = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        given = cell, *map(cgutils.int32_t, (1, 3, 1))
         kind = ir.FunctionType(ir.VoidType(), [it.type for it in given])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), given

@@ -16,7 +16,7 @@ from anydensity._members.program import LEARN, Compiled, Program
 from anydensity._modl.forest import SCREEN_ROWS, searched_pairs
 from anydensity._state import stored
 
-_BLOCK = 256  # Rows located at a time, so that they and their cells stay in the cache.
+_BLOCK = 512  # Rows located at a time, so that they and their cells stay in the cache.
 _PADDING = 16  # Keeps the fields' cells from competing for the same lines of it.
 
 

@@ -13,7 +13,7 @@ from anydensity._simd.vectors import DOUBLE_LANES, fused, get, load, maximum, pu
 
 CONTEXT_PRIOR = 4.0  # Records imagined in each context, spread as the field's marginal.
 _RESCALE = 2.0**64
-_RUN = 256  # Rows that go through a field together.
+_RUN = 512  # Rows that go through a field together.
 # Scratch holds their units, then what each counts for, then its probability so far.
 _WEIGHTS, _CHANCES, _EACH = (part * (_RUN + DOUBLE_LANES) for part in (1, 2, 3))
 _SPILL = 12  # Fields whose probabilities multiply without underflow.
