@@ -22,6 +22,7 @@ _TRIAL = 768  # records
 _USELESS = 2e-4  # nats a record
 _PRICE = 0.05  # nats a record that a mature pool wants for a whole budget of work
 _YOUTH = 16384  # records; a young pool, which has the most to gain, may spend more
+_SHORTEST_PAST, _LONGEST_PAST = 4096, 2**17  # records behind a past gain; one review's is noisy
 _OPENING_BATCH = 4
 _RESERVE = 16384  # the most that is saved for changes, in records' worth of the work budget
 _MEMORIES = 2  # frozen members
@@ -42,16 +43,20 @@ class Strategy:
     spent: float = 0.0  # work spent on answering changes, and not yet earned back
     share: float = 1.0  # of the work budget that this pool gets
 
-    def review(self, pool: Pool, records: int) -> bool:
-        """Measure and retire, `records` after the last review. Returns whether it may `explore`."""
+    def review(self, pool: Pool, records: int, lasted: int) -> bool:
+        """Measure and retire, `records` after the last review and `lasted` after the last change.
+
+        Returns whether it may `explore`.
+        """
         self.age += records
         budget = self.share * work_budget(pool.space)
         youth = _YOUTH / (_YOUTH + self.age)
         self.credit += min(records, 4096) * budget * (0.04 + 16 * youth**2)
         self.credit = min(self.credit, 32768 * budget)
         self.spent = max(0.0, self.spent - records * budget * (0.03 + 4 * youth**2))
-        _measure(pool, records)
-        _retire(pool, budget * (0.3 + 1.9 * youth), _PRICE * (1 - youth) ** 4 / budget)
+        _measure(pool, records, min(max(lasted // 8, _SHORTEST_PAST), _LONGEST_PAST))
+        settled = min(0.3 + 1.9 * youth, 0.25 + 2.4 * youth)
+        _retire(pool, budget * settled, _PRICE * (1 - youth) ** 4 / budget)
         return self.credit > 0 or self.opened < OPENINGS
 
     def explore(self, pool: Pool, sample: Sample, rng: np.random.Generator, period: int) -> None:
@@ -128,11 +133,11 @@ def _cost(recipe: Recipe, sample: Sample, period: int = 0) -> float:
     return recipe.fit_work(sample) + max(_TRIAL, period) * recipe.work(sample.space)
 
 
-def _measure(pool: Pool, records: int) -> None:
+def _measure(pool: Pool, records: int, past: int) -> None:
     for slot, gain in zip(pool.slots, pool.stacker.gains().tolist(), strict=True):
         # Only the rows since its birth say anything about a member.
         slot.gain = gain / max(1 - math.exp(-slot.age / ROWS), 0.2)
-        slot.past_gain += (slot.gain - slot.past_gain) * min(1, records / min(slot.age + 1, 4096))
+        slot.past_gain += (slot.gain - slot.past_gain) * min(1, records / min(slot.age + 1, past))
 
 
 def _merit(slot: Slot) -> float:

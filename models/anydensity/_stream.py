@@ -83,7 +83,7 @@ class Stream:
         pool = Pool.start(reservoir.sample(space), gate)
         stream = cls(pool, reservoir, rows[~inside][-_HELD:], gated=int((~inside).sum()))
         stream.learned = stream.reviewed = stream.surveyed = reservoir.count
-        stream.strategy.review(pool, 0)
+        stream.strategy.review(pool, 0, 0)
         stream.strategy.explore(pool, reservoir.sample(space), np.random.default_rng(seed), 32)
         return stream
 
@@ -214,7 +214,7 @@ class Stream:
                 reservoir.sample(pool.space, age - min(age // 3, 32)).rows, declared, dice.rng
             )
             self.restarted = age
-        if self.strategy.review(pool, records):
+        if self.strategy.review(pool, records, age):
             self.strategy.explore(pool, reservoir.sample(pool.space), dice.rng, self.period)
         self.sentinel.leader = int(pool.stacker.fitted.argmax())
 
