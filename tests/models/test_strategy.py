@@ -44,3 +44,18 @@ def test_256_fields_are_learned_with_their_structure():
     truth = -64 * (2 * np.log(2 * np.pi * np.e) + 0.5 * np.log(4.01) + 3 * np.log(0.1))
     scores = Learner(Options()).update(Table.of(rows[:, rng.permutation(256)]))
     assert truth - 25 < scores.log_density[-200:].mean() < truth + 3  # independent fields: -400
+
+
+def test_a_member_that_has_long_paid_outlasts_one_poor_review():
+    def survives(lasted):
+        learner = Learner(Options())
+        learner.update(Table.of(regime(np.random.default_rng(0))(3000)))
+        pool, strategy = learner.stream.pool, learner.stream.strategy
+        idle = pool.slots[3]
+        idle.age, idle.past_gain, pool.stacker.table[3] = 10**6, 5.0, 0.0
+        pool.stacker.fitted[3] = 1e-4
+        strategy.review(pool, 4096, lasted)
+        return any(slot is idle for slot in pool.slots)
+
+    assert survives(10**6)
+    assert not survives(4096)
