@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
 from itertools import chain, repeat
 from numbers import Real
 from typing import Any
@@ -20,7 +21,6 @@ Column = NDArray[Any]
 _ABSENT_OR_NUMBER = {float, int, type(None)}
 _SCALARS = _ABSENT_OR_NUMBER | {str, bool}
 _UNCHANGING = Real | str | date | np.generic | None
-_TEXT = {str}
 Flat = dict[str, Any]
 
 
@@ -84,19 +84,20 @@ class Table:
 
 def flat_copy(record: Any) -> Flat | None:
     """A record's values by their dotted names. None if it is unreadable, or a value can change."""
-    if (
-        type(record) is dict
-        and _SCALARS.issuperset(map(type, record.values()))
-        and _TEXT.issuperset(map(type, record))
-        and 0 < len(record) <= MAX_RECORD_FIELDS
-        and max(map(len, record)) <= MAX_NAME_LENGTH
-    ):
+    if type(record) is dict and _SCALARS.issuperset(map(type, record.values())) and _fit(*record):
         return record.copy()
     try:
         leaves = _leaves(record)
     except _Unreadable:
         return None
     return leaves if all(map(isinstance, leaves.values(), repeat(_UNCHANGING))) else None
+
+
+@lru_cache(16, typed=True)
+def _fit(*names: object) -> bool:
+    """Whether a record's keys are its fields' names as they stand."""
+    fitting = (type(name) is str and len(name) <= MAX_NAME_LENGTH for name in names)
+    return len(names) <= MAX_RECORD_FIELDS and all(fitting)
 
 
 def column_of(values: list[object]) -> Column:

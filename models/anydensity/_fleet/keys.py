@@ -41,8 +41,8 @@ class Keys:
 
     def seat(self, names: Sequence[str], size: int, most: int) -> tuple[Floats, Ints]:
         """States to change in place until `blocks` is next read, and each name's row in them."""
-        self.blocks = self.desk.clear
         slots = self.desk.seat(names, size, most)
+        self.blocks = self.desk.clear
         return self.desk.states, slots
 
     def copies(self, names: Sequence[str], size: int) -> tuple[Floats, Ints]:

@@ -73,13 +73,13 @@ class Stepper:
         if missing == len(self._columns) or not self._gate.passes(links.rows).item():
             return False
         key = key_of(record, options) if options.key else ""
-        if key not in desk.rows:
+        if (slot := desk.rows.get(key)) is None:
             if key not in detector.keys.names:
                 return False
-            detector.keys.seat([key], learner.setting.layout.size, 0)
+            slot = detector.keys.seat([key], learner.setting.layout.size, 0)[1].item()
         if desk.states is not links.states:
             links.renew(learner)
-        links.slot[0] = slot = desk.rows[key]
+        links.slot[0] = slot
         if not desk.states.item(slot, LEARNED):  # the judge would start it, even to score
             return False
         links.pattern[0] = detector.ladders_of(links.rows, False)[0] if missing else WHOLE

@@ -8,6 +8,7 @@ from anydensity._arrays import Floats, Ints, bare, inlined
 from anydensity._members.calls import keep_apart, stage, subroutine
 from anydensity._members.grid.axes import Cells
 from anydensity._simd.floats import precise_log
+from anydensity._simd.masks import between, load_where, store_where
 from anydensity._simd.pointers import pointer
 from anydensity._simd.vectors import DOUBLE_LANES, fused, get, load, maximum, put, store
 
@@ -179,11 +180,33 @@ def _learn_child(it: _Field, count: int, each: Floats) -> None:
 def _spill(chances: Floats, logs: Floats, start: int, count: int) -> None:
     """Move the logs of the rows' chances to `logs`, and leave 1."""
     for i in range(0, count, DOUBLE_LANES):
-        store(chances, i, precise_log(maximum(load(chances, i), 1e-300)))
-    for i in range(count):
-        put(logs, start + i, get(logs, start + i) + get(chances, i))
-    for i in range(0, count, DOUBLE_LANES):
+        inside, more = between(0, count - i), precise_log(maximum(load(chances, i), 1e-300))
+        store_where(logs, start + i, inside, load_where(logs, start + i, inside, 0.0) + more)
         store(chances, i, 1.0)
+
+
+@stage
+def _run_length(cells: Cells, start: int, most: int) -> int:
+    """How many rows from `start` are complete; 1 if the first is not."""
+    for count in range(most):
+        signs = 0
+        for j in range(len(cells)):
+            signs |= get(cells, j * cells.shape[1] + start + count)
+        if signs < 0:
+            return max(count, 1)
+    return most
+
+
+@subroutine
+def _grow(each: Floats, unit: float, growth: float, most: int) -> tuple[int, float]:
+    """Write rows' units and weights, until a rescaling is due. Returns how many, and the unit."""
+    keep_apart()
+    for i in range(most):
+        put(each, i, unit)
+        unit = each[_WEIGHTS + i] = unit * growth
+        if unit > _RESCALE:
+            return i + 1, unit
+    return most, unit
 
 
 @inlined
@@ -223,16 +246,11 @@ def sweep(
                 put(margins, at, get(margins, at) / _RESCALE)
             for at in range(len(tables)):
                 put(tables, at, get(tables, at) / _RESCALE)
-        count = signs = 0
-        while count < min(n - start, _RUN) and signs >= 0 and (unit <= _RESCALE or not count):
-            for j in range(width if gaps else 0):
-                signs |= get(cells, j * stride + start + count)
-            if signs < 0 and count:
-                break
-            put(units, count, unit)
-            unit *= growth if growth != 0 else 1.0
-            put(counted, count, unit * get(weights, start + count) if len(weights) else unit)
-            count += 1
+        count = min(n - start, _RUN)
+        count = _run_length(cells, start, count) if gaps else count
+        count, unit = _grow(units, unit, growth if growth != 0 else 1.0, count)
+        for i in range(count if len(weights) else 0):
+            put(counted, i, counted[i] * get(weights, start + i))
         for step in range(width):
             j = get(order, width - 1 - step)
             cell, parent = get(cells, j * stride + start) + 0, layout[j, PARENT]
