@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields as declared_fields
+from operator import is_
 from typing import Any, Self
 
 from river.base import AnomalyDetector
@@ -91,6 +92,10 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         self._catch_up()
         return vars(self) | {"_stepper": None, "_scored": (None, None)}
 
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Any:
+        self.__dict__ = self.__getstate__()  # river copies the attributes one by one
+        return super().clone(new_params, include_attributes)
+
     @property
     def _learner(self) -> Learner:
         """Single records wait until the model is needed, which changes no result."""
@@ -111,7 +116,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         scored, flat = self._scored
-        if not (flat and x is scored and x == flat):
+        if not (flat and x is scored and x == flat and all(map(is_, x.values(), flat.values()))):
             flat = flat_copy(x)
         self._waiting.append(x if flat is None else flat)
         if flat is None or not self._state.ready or len(self._waiting) == _MOST_WAITING:

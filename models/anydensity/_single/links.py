@@ -21,11 +21,16 @@ _Pair = tuple[list[Call], list[Call]]  # to score, and to learn
 
 
 class Links:
-    """`score` and `learn` read `rows`, `times`, `pattern` and `slot`, and write `results`."""
+    """`score` and `learn` read `rows`, `times`, `pattern` and `state`, and write `results`.
 
-    def __init__(self, rows: Floats) -> None:
+    `state` is a copy of a key's block, which `learn` changes.
+    """
+
+    def __init__(self, rows: Floats, size: int) -> None:
         self.rows, self.times = rows, np.full((2, 1), np.nan)
-        self.pattern, self.slot, self.incident = np.zeros((3, 1), np.int64)
+        self.pattern, self.incident = np.zeros((2, 1), np.int64)
+        self._states = np.zeros((2, size))  # the judge wants a blank one after it
+        self.state = self._states[0].data.cast("B")
         self._out = self.results = np.empty((MEMBERS, 1))
         self._made: dict[tuple[int, ...], tuple[list[Link], list[Link], object]] = {}
 
@@ -37,7 +42,7 @@ class Links:
         if size > len(self._out):
             self._out, old = np.empty((2 * size, 1)), {}
         self.results = self._out[:size]
-        self.states, self.ladders = detector.keys.desk.states, detector.ladders
+        self.ladders = detector.ladders
 
         def link(sources: tuple[object, ...], make: Callable[..., _Pair], *given: Any) -> None:
             if (key := tuple(map(id, sources))) not in old:
@@ -48,7 +53,7 @@ class Links:
         members = [it for slot in pool.slots for it in (slot.member, slot.frozen)]
         link((*members,), self._members, pool.slots)
         link((pool.stacker, pool.stacker.fitted), self._stacker, pool.stacker)
-        link((detector, learner.setting, self.states, self.ladders), self._judge, learner)
+        link((detector, learner.setting, self.ladders), self._judge, learner)
         self.score = chained(it for links, _, _ in self._made.values() for it in links)
         self.learn = chained(it for _, links, _ in self._made.values() for it in links)
 
@@ -71,7 +76,12 @@ class Links:
         layout, given = learner.setting.layout, (self.rows, self._out[STACKED], self.pattern)
         records = Records(*given, self.times[0], self.times[1], np.ones(1, np.bool_))
         out = Verdicts(self._out[:STACKED], self.incident, np.empty((1, layout.size)))
-        known = records, 0, self.slot, *learner.detector.known(learner.setting, self.states)
+        known = (
+            records,
+            0,
+            np.zeros(1, np.int64),
+            *learner.detector.known(learner.setting, self._states),
+        )
         rest = out, 0, judge.new_work(layout)
         return [Call(judge.judge, (*known, SCORE, *rest))], [
             Call(judge.judge, (*known, LEARN, *rest))

@@ -10,7 +10,6 @@ import numpy as np
 
 from anydensity._alerts.patterns import WHOLE
 from anydensity._context import key_of
-from anydensity._fleet.layout import LEARNED
 from anydensity._learner import Learner
 from anydensity._single.links import LOG_DENSITY, MEMBERS, STACKED, SURPRISE, Links
 from anydensity._single.row import Row
@@ -46,6 +45,8 @@ class Stepper:
             if detector.ladders is not links.ladders:
                 links.renew(self.learner)
         links.learn()
+        self._blocks[self._key] = links.state.tobytes()
+        self._taken = None
         self._records.append(record)
         self._results.append(links.results.tobytes())
         self._alerts += links.incident.item() > 0
@@ -68,20 +69,14 @@ class Stepper:
         options, detector = learner.options, learner.detector
         if self._room is None and not self._look():
             return False
-        links, desk = self._links, detector.keys.desk
+        links = self._links
         self._missing = missing = self._row.fill(record)
         if missing == len(self._columns) or not self._gate.passes(links.rows).item():
             return False
-        key = key_of(record, options) if options.key else ""
-        if (slot := desk.rows.get(key)) is None:
-            if key not in detector.keys.names:
-                return False
-            slot = detector.keys.seat([key], learner.setting.layout.size, 0)[1].item()
-        if desk.states is not links.states:
-            links.renew(learner)
-        links.slot[0] = slot
-        if not desk.states.item(slot, LEARNED):  # the judge would start it, even to score
+        self._key = key_of(record, options) if options.key else ""
+        if (block := self._blocks.get(self._key)) is None:
             return False
+        links.state[:] = block
         links.pattern[0] = detector.ladders_of(links.rows, False)[0] if missing else WHOLE
         if options.time:
             cell = record.get(options.time)
@@ -95,9 +90,11 @@ class Stepper:
         if learner.stream is None or learner.options.where or learner.options.transforms:
             return False
         columns = [(id(it), id(it.vocabulary)) for it in learner.schema.columns]
-        if columns != self._columns:
+        size = learner.setting.layout.size
+        if columns != self._columns or 8 * size != len(self._links.state):
             self._columns, self._row = columns, Row(learner.schema)
-            self._links = Links(self._row.cells)
+            self._links: Links = Links(self._row.cells, size)
         self._links.renew(learner)
+        self._blocks = learner.detector.keys.blocks
         self._gate, self._room = learner.stream.pool.gate, learner.room
         return True

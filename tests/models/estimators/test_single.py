@@ -98,11 +98,42 @@ def test_a_record_may_be_changed_once_it_is_learned():
     assert _modelfile.dumps(reused._learner) == _modelfile.dumps(fresh._learner)
 
 
-def test_threads_may_score_at_once():
-    model, records = StackedDensity(ignore=["at"]), feed(1500)
+def test_a_value_that_is_swapped_for_an_equal_one_is_learned_as_it_now_is():
+    swapped, plain, records = (
+        StackedDensity(ignore=["at"]),
+        StackedDensity(ignore=["at"]),
+        feed(300),
+    )
+    for model in (swapped, plain):
+        model.learn_many(records)
+    swapped.score_one(record := {"load": 1.0, "zone": 1})
+    record["zone"] = True
+    for model in (swapped, plain):
+        model.learn_one(record)
+    assert _modelfile.dumps(swapped._learner) == _modelfile.dumps(plain._learner)
+
+
+def test_river_clones_a_model_with_records_under_way():
+    model, records = StackedDensity(ignore=["at"]), feed(300)
+    for record in records:
+        model.score_one(record)
+        model.learn_one(record)
+    twin = model.clone(include_attributes=True)
+    assert twin._learner.records == 300
+    assert _modelfile.dumps(twin._learner) == _modelfile.dumps(model._learner)
+
+
+def test_threads_may_score_at_once_in_either_way():
+    model, records = StackedDensity(key="host", ignore=["at"]), feed(1500)
     model.learn_many(records)
+    before, expected = _modelfile.dumps(model._learner), model.score_many(records).tolist()
+
+    def score(i):
+        return model.score_one(records[i]) if i % 3 else model.score_many(records[i : i + 1])[0]
+
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(model.score_one, records)) == model.score_many(records).tolist()
+        assert list(threads.map(score, range(len(records)))) == expected
+    assert _modelfile.dumps(model._learner) == before
 
 
 def test_river_measures_the_model_and_not_the_compiler():

@@ -94,6 +94,7 @@ def test_keys_outlive_a_crash_and_a_batch_that_runs_twice_counts_once(broker, tm
         reach(driver, 60_000)
         assert 60_000 - sum(it["records"] for it in batches(driver)) >= WARM_UP
         assert batches(driver)
+        eventually(lambda: any(tmp_path.glob("spark/run-*/commits/0")))  # the checkpoint is before
         children = descendants(driver.process.pid)
         driver.stop(signal.SIGKILL)
     eventually(lambda: gone(children))
