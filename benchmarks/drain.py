@@ -32,7 +32,7 @@ from streamer._kafka.source import KafkaSource
 from tests.broker import Broker, eventually, free_port
 
 MESSAGES = 3_000_000
-LOOP_MESSAGES = 40_000
+LOOP_MESSAGES = 150_000  # about as long as a drain takes, since a machine's speed drifts
 PARTITIONS = 4
 PATIENCE = 900
 ROOT = Path(__file__).resolve().parents[1]
