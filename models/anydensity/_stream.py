@@ -102,13 +102,15 @@ class Stream:
 
     def update(self, rows: Floats, declared: Floats, seed: int, timer: Timer) -> Forward:
         """Score and learn rows. One outside the gate is scored, and leaves no other trace."""
+        if not len(rows):
+            return self.score(rows)
         pieces: list[Forward] = []
         start = 0
-        while start < len(rows) or not pieces:
+        while start < len(rows):
             alarmed = self.alarmed
             pieces.append(self._learn(rows[start : start + self.until_review], timer))
             start += len(pieces[-1].inside)
-            if len(rows) and (self.alarmed != alarmed or self._due):
+            if self.alarmed != alarmed or self._due:
                 with timer("review"):
                     self.review(declared, seed)
         return Forward(*map(np.concatenate, zip(*pieces, strict=True))) if pieces[1:] else pieces[0]

@@ -24,7 +24,7 @@ def stage(function: _F) -> _F:
 
 
 def subroutine(function: _F) -> _F:
-    """A `stage` that is seldom reached, and so is not worth copying into each caller."""
+    """A `stage` that need not be copied into each caller: a rare one, or one with a long loop."""
     return cast(_F, register_jitable(_nrt=False, forceinline=False, error_model="numpy")(function))
 
 

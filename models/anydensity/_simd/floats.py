@@ -90,11 +90,17 @@ def exp(x: Any) -> Any:
 
 
 @inlined
-def precise_log(x: Any) -> Any:
-    """log x for float64 lanes from 1e-300 to 1e300, to 2e-14."""
+def _reduced(x: Any) -> tuple[Any, Any]:
+    """The whole e and the small s for which log x = e · log 2 + 2 artanh s."""
     whole = _nearest_exponent(x)
     m = x * _two_to_the(0.0 - whole)
-    s = (m - 1.0) / (m + 1.0)
+    return whole, (m - 1.0) / (m + 1.0)
+
+
+@inlined
+def precise_log(x: Any) -> Any:
+    """log x for float64 lanes from 1e-300 to 1e300, to 2e-14."""
+    whole, s = _reduced(x)
     t = s * s
     series = fma(fma(fma(fma(t, 2 / 15, 2 / 13), t, 2 / 11), t, 2 / 9), t, 2 / 7)
     return fma(whole, 0.6931471805599453, s * fma(fma(fma(series, t, 2 / 5), t, 2 / 3), t, 2.0))
@@ -103,8 +109,6 @@ def precise_log(x: Any) -> Any:
 @inlined
 def log(x: Any) -> Any:
     """log x for float32 lanes from 1e-37 to 1e37, by the series of artanh."""
-    whole = _nearest_exponent(x)
-    m = x * _two_to_the(0.0 - whole)
-    s = (m - 1.0) / (m + 1.0)
+    whole, s = _reduced(x)
     t = s * s
     return fma(whole, 0.6931471805599453, s * fma(fma(fma(t, 2 / 7, 2 / 5), t, 2 / 3), t, 2.0))

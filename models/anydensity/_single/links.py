@@ -59,10 +59,8 @@ class Links:
 
     def _members(self, slots: list[Slot]) -> _Pair:
         scoring = np.array([slot.member.program.order(program.SCORE) for slot in slots])
-        learning, given = (
-            np.array([slot.order for slot in slots]),
-            (self.rows, self.results[MEMBERS:]),
-        )
+        learning = np.array([slot.order for slot in slots])
+        given = self.rows, self.results[MEMBERS:]
         run = program.carry_out_all
         return [Call(run, (scoring, *given))], [Call(run, (learning, *given))]
 
@@ -76,13 +74,7 @@ class Links:
         layout, given = learner.setting.layout, (self.rows, self._out[STACKED], self.pattern)
         records = Records(*given, self.times[0], self.times[1], np.ones(1, np.bool_))
         out = Verdicts(self._out[:STACKED], self.incident, np.empty((1, layout.size)))
-        known = (
-            records,
-            0,
-            np.zeros(1, np.int64),
-            *learner.detector.known(learner.setting, self._states),
-        )
-        rest = out, 0, judge.new_work(layout)
-        return [Call(judge.judge, (*known, SCORE, *rest))], [
-            Call(judge.judge, (*known, LEARN, *rest))
-        ]
+        known = learner.detector.known(learner.setting, self._states)
+        first, rest = (records, 0, np.zeros(1, np.int64), *known), (out, 0, judge.new_work(layout))
+        scoring, learning = (Call(judge.judge, (*first, mode, *rest)) for mode in (SCORE, LEARN))
+        return [scoring], [learning]
