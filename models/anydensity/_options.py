@@ -52,6 +52,27 @@ def declared(cls: Any) -> dict[str, Option]:
 Names = tuple[str, ...]
 
 
+class Rate(NamedTuple):
+    """A share of the records or a count for each second. The other is 0."""
+
+    share: float
+    per_second: float
+
+    @classmethod
+    def of(cls, what: str, given: float | str) -> "Rate":
+        """Read `0.001` or `10/day`."""
+        if not isinstance(given, str):
+            if not 0 < given < 1:
+                raise InputError(f"the {what} rate must lie between 0 and 1, not {given}")
+            return cls(float(given), 0.0)
+        count, _, period = given.partition("/")
+        length = _PERIODS.get(period.strip().lower())
+        if length is None or not 0 < _number(what, count) < math.inf:
+            periods = ", ".join(_PERIODS)
+            raise InputError(f"the {what} rate is {given!r}: expected N/ one of {periods}")
+        return cls(0.0, float(count) / length)
+
+
 @dataclass(frozen=True)
 class Options:
     """What the user has declared. Everything else is inferred."""
@@ -88,6 +109,9 @@ class Options:
     alert_rate: float | str = option(
         0.001, "Share of ordinary records to flag (default {default}), or 10/day.", "RATE"
     )
+    incident_rate: float | str | None = option(
+        None, "Most incidents of a healthy key (default 1/week; without --time, 0.0001).", "RATE"
+    )
     seed: int = option(0, "Seed of every random choice (default {default}).", "N")
 
     @classmethod
@@ -105,8 +129,8 @@ class Options:
                 value = (value,) if isinstance(value, str) else tuple(map(str, value))
             elif parse := known[name].parse:
                 value = parse(value)
-            elif name == "alert_rate" and isinstance(value, str) and "/" not in value:
-                value = _number(value)
+            elif name.endswith("_rate") and isinstance(value, str) and "/" not in value:
+                value = _number(name.removesuffix("_rate"), value)
             values[name] = dict(value) if isinstance(default, dict) else value
         return cls(**values)
 
@@ -122,10 +146,12 @@ class Options:
                 raise InputError(f"the resolution of {name!r} must be above 0, not {step}")
         for name, rule in self.rules.items():
             _check_rule(name, rule)
-        if self.alerts_per_second is None and not 0 < float(self.alert_rate) < 1:
-            raise InputError(f"the alert rate must lie between 0 and 1, not {self.alert_rate}")
-        if not self.time and (self.memory or self.alerts_per_second):
-            what = "a memory" if self.memory else f"an alert rate of {self.alert_rate}"
+        by_time = {
+            "a memory": self.memory,
+            f"an alert rate of {self.alert_rate}": self.alerts.per_second,
+            f"an incident rate of {self.incident_rate}": self.incidents.per_second,
+        }
+        if not self.time and (what := next(filter(by_time.get, by_time), None)):
             raise InputError(f"{what} needs a time field; name one with --time")
         if not 0 < self.max_keys <= MAX_KEYS:
             raise InputError(f"max_keys must lie between 1 and {MAX_KEYS}, not {self.max_keys}")
@@ -143,23 +169,20 @@ class Options:
         return {name: rule["transform"] for name, rule in rules if "transform" in rule}
 
     @property
-    def alerts_per_second(self) -> float | None:
-        """None where the rate is a share of the records."""
-        if not isinstance(self.alert_rate, str):
-            return None
-        count, _, period = self.alert_rate.partition("/")
-        length = _PERIODS.get(period.strip().lower())
-        if length is None or not 0 < _number(count) < math.inf:
-            periods = ", ".join(_PERIODS)
-            raise InputError(f"the alert rate is {self.alert_rate!r}: expected N/ one of {periods}")
-        return float(count) / length
+    def alerts(self) -> Rate:
+        return Rate.of("alert", self.alert_rate)
+
+    @property
+    def incidents(self) -> Rate:
+        default = "1/week" if self.time else 1e-4
+        return Rate.of("incident", default if self.incident_rate is None else self.incident_rate)
 
 
-def _number(text: str) -> float:
+def _number(what: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise InputError(f"the alert rate is {text!r}: expected a number, or 10/day") from None
+        raise InputError(f"the {what} rate is {text!r}: expected a number, or 10/day") from None
 
 
 def _check_rule(name: str, rule: dict[str, Any]) -> None:

@@ -11,7 +11,9 @@ from streamer._config.logs import one_line
 from streamer._config.settings import Settings
 
 _STEP = 4096  # rows at a time, so that little is learned once the fields are known
-_INFERRING = tuple(flag for flag in LEARNING if flag.name not in ("alert_rate", "seed"))
+_INFERRING = tuple(
+    flag for flag in LEARNING if flag.name not in ("alert_rate", "incident_rate", "seed")
+)
 
 
 @with_settings(_INFERRING)

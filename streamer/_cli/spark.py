@@ -48,7 +48,7 @@ def _refuse_unsupported(settings: Settings) -> None:
         "--join": settings.join,
         "--replica-of": settings.replica_of,
         "a rule with a transform": options.transforms,
-        f"--alert-rate {options.alert_rate}": options.alerts_per_second,
+        f"--alert-rate {options.alert_rate}": options.alerts.per_second,
         "--memory without --key": options.memory and not options.key,
         "--kafka-cert": settings.kafka_cert,
     }

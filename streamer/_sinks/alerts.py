@@ -134,7 +134,7 @@ class Alerts:
         if (alert := entry.pending) is None:
             return
         try:
-            fields = alert.explain(MAX_FIELDS)
+            fields = alert.fields
         except Exception:  # the alert matters more than its explanation
             fields = []
             if not self._faulted:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anydensity._api.data import Ints, Table
-from anydensity._api.model import Alert, Scores
+from anydensity._api.model import Raised, Scores
 from streamer._kafka.address import Address
 from streamer._kafka.outbox import Outbox
 from streamer._sinks.alerts import MAX_RECENT, Alerts
@@ -56,7 +56,8 @@ class TaskAlerts(Alerts):
         self._state.rows += len(self._arrivals)
         self._arrivals = arrivals
 
-    def send(self, alerts: list[Alert]) -> None:
+    def send(self, raised: Raised) -> None:
+        alerts = raised.alerts
         self._raised += sum(not alert.silent for alert in alerts)
         delivery = Delivery(Table(0, {}), {}, self._origin)
         self.add(delivery, replace(Scores.blank(0, {}), alerts=alerts))

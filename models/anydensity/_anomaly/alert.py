@@ -1,25 +1,11 @@
-"""An alert, and its explanation."""
+"""What the detector reports: alerts on records, and the events of incidents."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from anydensity._data.schema import Field
-from anydensity._densities.density import Density
-from anydensity._jit.arrays import Floats
-from anydensity._queries.explain import explain_row
-
-_CLEAR = 5.0  # the contribution above which a field is clearly at fault
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """A record, and what was normal just before it. Later learning changes none of it."""
-
-    entries: list[Field]
-    row: Floats
-    labels: dict[str, str | None]  # of the categorical fields
-    densities: Callable[[], list[Density]]
+from anydensity._anomaly.blame import Evidence
+from anydensity._queries.explain import Blame
 
 
 @dataclass(frozen=True)
@@ -27,7 +13,7 @@ class Alert:
     """A strange record, or a key that has fallen silent."""
 
     row: int  # in the table that was learned
-    incident: int  # shared by consecutive alerts of one key
+    incident: int  # shared by consecutive alerts of one key, and by its incident if they open one
     key: dict[str, str | None] | None
     time: float | None  # seconds since 1970
     surprise: float | None = None
@@ -39,14 +25,34 @@ class Alert:
         """Whether it reports a key that has stopped, and no record. It then has no scores."""
         return self.surprise is None
 
-    def explain(self, most: int | None = None) -> list[dict[str, Any]]:
-        """The fields, most to blame first, by the first density that finds a clear fault."""
-        if (it := self.evidence) is None:
-            return []
-        explanations = []
-        for density in it.densities():
-            explanations.append(explain_row(density, it.entries, it.row, most))
-            if explanations[-1][0]["contribution"] > _CLEAR:
-                break
-        best = max(explanations, key=lambda fields: fields[0]["contribution"])
-        return [blame | {"value": it.labels.get(blame["name"], blame["value"])} for blame in best]
+    @cached_property
+    def fields(self) -> list[Blame]:
+        """Up to five, most to blame first. Only a silent key has none."""
+        return self.evidence.for_alert() if self.evidence else []
+
+
+@dataclass(frozen=True)
+class Event:
+    """A key's incident has opened, changed or ended. `row` and `time` say when that was decided."""
+
+    event: Literal["opened", "updated", "resolved"]
+    incident: int
+    row: int  # in the table that was learned
+    time: float | None
+    key: dict[str, str | None] | None
+    surprise: float | None  # None where no record of the key led to it
+    fields: list[Blame]  # once it is resolved, those of its last event
+    silent: bool
+    since: float | None  # about when it began
+    reason: Literal["recovered", "became_normal", "accepted", "expired"] | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """As JSON data. Only a resolved one has a `reason`."""
+        return {name: it for name, it in vars(self).items() if name != "reason" or it}
+
+
+class Raised(NamedTuple):
+    """Each in the order of its rows."""
+
+    alerts: list[Alert]
+    events: list[Event]

@@ -10,21 +10,25 @@ group's to those of all records. Then, with n recent scores:
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from anydensity._anomaly.patterns import YOUNG
 from anydensity._jit.arrays import Floats, Singles
-from anydensity._jit.decorators import inlined, subroutine
+from anydensity._jit.decorators import borrowing_inlined, inlined, subroutine
 from anydensity._jit.simd.floats import to_bits
 from anydensity._jit.simd.masks import larger, smaller
 from anydensity._jit.simd.pointers import pointer
 from anydensity._jit.simd.vectors import LANES, load, put, store, total
+from anydensity._sequence.layout import KEY_BINS, MAP_SIZE
 
 BINS = 1024
 _LOW, _HIGH = -3.0, 7.0  # of asinh(score / 2)
 _MEDIAN_TRUST, _TRUST = 2.0, 16.0  # scores that it takes to outweigh the parent's knot
 _MAP_MEMORY = 2.0**15
 _TAIL_MEMORY = 2.0**16
+_MIN_SCORES = 16  # of its kind, before a record can alert
 # The knots that are assumed until records have shown their own.
 DEFAULT_MAP = np.array([0.0, 0.0, 0.0, 2.5, 6.0, 9.5])
 # The tail: its count and decayed count; where the fitted part starts, its share and its scale.
@@ -38,6 +42,60 @@ _EDGES = np.append(2 * np.sinh(np.linspace(_LOW, _HIGH, BINS + 1)[1:-1]), np.inf
 _DROPPED, _TWO, _FARTHEST = 44, 1024 << 52, 2040.0
 _ENDS = (_TWO + (np.arange(10 * 256 + 1) << _DROPPED)).view(np.float64) - 2
 _GUESSES = _EDGES.searchsorted(np.c_[_ENDS[:-1], -_ENDS[1:]].ravel(), "right").astype(np.int16)
+
+
+class Calibration(NamedTuple):
+    """The detector's arrays, with one quantile map after another in the order of `patterns.py`."""
+
+    maps: Floats
+    counts: Singles
+    tail: Floats
+    tail_counts: Singles
+    shares: Singles
+
+
+class Scale(NamedTuple):
+    """What one record's score goes through: its pattern's map and then, unless young, its key's."""
+
+    common: Calibration
+    pattern: int
+    own: Floats
+
+
+@borrowing_inlined
+def calibrate(scale: Scale, raw: float) -> tuple[float, float]:
+    """The surprise and the p-value of a raw score."""
+    it, everyone = scale.common, pointer(scale.common.maps, 0)
+    score = map_score(raw, everyone[scale.pattern * MAP_SIZE :], everyone)
+    if scale.pattern != YOUNG:
+        score = map_score(score, scale.own, everyone)
+    score -= everyone[2]
+    return score, p_value(score, bin_of(score), pointer(it.tail, 0), pointer(it.shares, 0))
+
+
+@borrowing_inlined
+def is_grown(scale: Scale) -> bool:
+    """Whether there have been enough scores for a p-value to raise an alert."""
+    alike = scale.common.maps[YOUNG * MAP_SIZE if scale.pattern == YOUNG else 0]
+    return bool(alike >= _MIN_SCORES and scale.common.tail[0] >= 2 * _MIN_SCORES)
+
+
+@borrowing_inlined
+def learn(scale: Scale, raw: float, surprise: float, own_counts: Singles, keyed: bool) -> None:
+    it, place = scale.common, bin_of(raw)
+    everyone, counts = pointer(it.maps, 0), pointer(it.counts, 0)
+    alike, alike_counts = everyone[scale.pattern * MAP_SIZE :], counts[scale.pattern * BINS :]
+    own_place = bin_of(map_score(raw, alike, everyone)) // (BINS // KEY_BINS) if keyed else 0
+    if count(alike, alike_counts, BINS, place):
+        fit_knots(alike, alike_counts, BINS, everyone)
+    if scale.pattern != YOUNG:
+        if count(everyone, counts, BINS, place):
+            fit_knots(everyone, counts, BINS, pointer(DEFAULT_MAP, 0))
+        if keyed and count(scale.own, own_counts, KEY_BINS, own_place):
+            fit_knots(scale.own, own_counts, KEY_BINS, everyone)
+    tail, tail_counts = pointer(it.tail, 0), pointer(it.tail_counts, 0)
+    if count(tail, tail_counts, BINS, bin_of(surprise)):
+        fit_tail(tail, tail_counts, pointer(it.shares, 0))
 
 
 @inlined

@@ -1,43 +1,43 @@
-"""The detector: keys, their own members and the calibration, around the kernel in `kernel.py`."""
+"""The detector: keys, their incidents and the calibration, around the kernel in `kernel.py`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from anydensity._anomaly import calibration, kernel
-from anydensity._anomaly.calibration import BINS, DEFAULT_MAP
-from anydensity._anomaly.kernel import Calibration, Detections, Policy, Records
+from anydensity._anomaly.alert import Alert, Raised
+from anydensity._anomaly.arguments import Detections, Policy, Records, Setting, Shared, Work
+from anydensity._anomaly.calibration import BINS, DEFAULT_MAP, Calibration
+from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.patterns import WHOLE, Patterns
+from anydensity._anomaly.recode import recoded
+from anydensity._anomaly.state import PEAKS, Shape, keys_of
 from anydensity._data.context import Context
-from anydensity._data.ranges import Gate
 from anydensity._data.recoding import Recoding
-from anydensity._data.schema import Schema
+from anydensity._data.schema import MAX_FIELDS, Schema
 from anydensity._data.times import week_seconds
-from anydensity._densities.base import Distribution, Member
+from anydensity._densities.base import Member
 from anydensity._densities.broad import Broad
 from anydensity._densities.density import Density
 from anydensity._ensemble.pool import Pool
-from anydensity._jit.arrays import Bools, Floats, Ints, Singles
+from anydensity._jit.arrays import Bools, Floats, Ints, Record, Singles
 from anydensity._jit.chain import BoundKernel, Calls
 from anydensity._options import Options
 from anydensity._sequence import layout as at
-from anydensity._sequence import member
+from anydensity._sequence import member, profiles
 from anydensity._sequence.cache import room
 from anydensity._sequence.deferred import Copy, Deferred
 from anydensity._sequence.keys import Keys
-from anydensity._sequence.layout import Layout
 from anydensity._sequence.own import GlobalPrior
-from anydensity._sequence.recode import MANY_LABELS, recoded
+from anydensity._sequence.recode import MANY_LABELS
 from anydensity._state import Stored, require_shapes
 
 _SWEEP = 2**16  # records between sweeps of the patterns
-_NO_CLOCK_RATE = 0.001  # until a rate by the day can be turned into one by the record
-_FIRST_ALERTS = 16  # that there is room for
-_NO_STATES = np.empty((0, 0))
+_NO_CLOCK_RATES = 1e-3, 1e-4  # of alerts and incidents, until there is a clock for a rate by time
+_FIRST_NOTICES = 16  # that there is room for
 
 
 class DetectorConfig(NamedTuple):
@@ -45,26 +45,31 @@ class DetectorConfig(NamedTuple):
 
     broad: Broad
     options: Options
-    layout: Layout
-    prior: GlobalPrior
-    policy: Policy
+    shape: Shape
+    setting: Setting
 
     @classmethod
     def of(cls, schema: Schema, broad: Broad, options: Options) -> "DetectorConfig":
         keyed = bool(options.key)
         shared = ~np.isnan(schema.declared_resolution(options)) | (not keyed)
         rules = [options.rules.get(it.name, {}) for it in schema.columns if not it.vocabulary]
-        per_second = options.alerts_per_second or 0.0
         signs = {"up": 1, "down": -1}
+        directions = np.array([signs.get(it.get("direction", ""), 0) for it in rules], float)
+        min_changes = np.array([it.get("min_change", 0) for it in rules], float)
+        alerts, incidents = options.alerts, options.incidents
         policy = Policy(
-            _NO_CLOCK_RATE if per_second else float(options.alert_rate),
-            per_second,
+            alerts.share or _NO_CLOCK_RATES[0],
+            alerts.per_second,
+            incidents.share or _NO_CLOCK_RATES[1],
+            incidents.per_second,
             float(options.memory or 0),
-            np.array([signs.get(it.get("direction", ""), 0) for it in rules], float),
-            np.array([it.get("min_change", 0) for it in rules], float),
+            bool(directions.any() or min_changes.any()),
+            directions,
+            min_changes,
         )
-        layout = Layout.of(broad.space, keyed, bool(options.time))
-        return cls(broad, options, layout, GlobalPrior.of(broad, shared), policy)
+        shape = Shape.of(broad.space, keyed, bool(options.time))
+        setting = Setting(shape.layout, GlobalPrior.of(broad, shared), policy)
+        return cls(broad, options, shape, setting)
 
 
 @dataclass
@@ -72,17 +77,19 @@ class Detector(Stored):
     """The keys' states and the calibration. `maps` and `counts` have a row for each pattern."""
 
     keys: Keys = field(default_factory=Keys)
+    incidents: Incidents = field(default_factory=Incidents)
     patterns: Patterns = field(default_factory=Patterns)
     maps: Floats = field(default_factory=lambda: np.tile(DEFAULT_MAP, (WHOLE + 1, 1)))
     counts: Singles = field(default_factory=lambda: np.zeros((WHOLE + 1, BINS), np.float32))
     tail: Floats = field(default_factory=lambda: np.array(calibration.FIRST_TAIL))
     tail_counts: Singles = field(default_factory=lambda: np.zeros(BINS, np.float32))
     shares: Singles = field(default_factory=lambda: np.ones(BINS, np.float32))
+    peaks: Floats = field(default_factory=lambda: np.zeros(PEAKS.itemsize // 8))  # of all keys
+    burstiness: Floats = field(default_factory=lambda: np.zeros(MAX_FIELDS))
     totals: Floats = field(default_factory=lambda: np.zeros(2 + at.CLOCK_SIZE))
     swept: float = 0.0
-    broad: Broad | None = None  # the pool's, and its gate, as they were at the last review
-    gate: Gate | None = None
-    # A copy of the pool's best member, to explain alerts by.
+    broad: Broad | None = None  # the pool's, as it was at the last review
+    # A copy of the pool's best member, to find the fields that do not fit the others.
     settled: Deferred[Member | None] = Deferred(type(None))  # noqa: RUF009
     settled_at: float = 0.0
 
@@ -90,6 +97,7 @@ class Detector(Stored):
         n = max(len(self.maps), 1 + max(self.patterns.maps.values(), default=WHOLE))
         require_shapes(self, np.float64, maps=(n, at.MAP_SIZE), totals=(2 + at.CLOCK_SIZE,))
         require_shapes(self, np.float64, tail=(len(calibration.FIRST_TAIL),))
+        require_shapes(self, np.float64, peaks=(PEAKS.itemsize // 8,), burstiness=(MAX_FIELDS,))
         require_shapes(self, np.float32, counts=(n, BINS), tail_counts=(BINS,), shares=(BINS,))
 
     def run(
@@ -102,49 +110,56 @@ class Detector(Stored):
         mode: Mode,
     ) -> Detections:
         """Score `rows` [n, width], given `global_log_density` [n] and `in_range` [n]."""
-        options, layout = config.options, config.layout
+        options, shape, changes = config.options, config.shape, mode >= Mode.WATCH
         n, patterns = len(rows), self.maps_for(rows, mode == Mode.LEARN)
-        moments = week_seconds(it.times, options.timezone) if layout.timed else it.times
-        shape = min(n, _FIRST_ALERTS), layout.size
-        before = _NO_STATES if mode == Mode.SCORE else np.empty(shape)
-        out = Detections(np.empty((3, n)), np.zeros(n, np.int64), before)
+        moments = week_seconds(it.times, options.timezone) if options.time else it.times
+        out = Detections.empty(shape, n, min(n, _FIRST_NOTICES) if changes else 0)
         arrays = rows, global_log_density, patterns, it.times, moments, in_range
         given: Any = map(np.ascontiguousarray, arrays)
-        records, work = Records(*given), kernel.new_work(layout)
-        max_keys, start, alerts = options.max_keys if mode == Mode.LEARN else 0, 0, 0
+        records, work, shared = Records(*given), Work.empty(shape), self._shared()
+        max_keys, start = options.max_keys if mode == Mode.LEARN else 0, 0
         while start < n:
-            end = start + room(layout.size, len(self.keys.names))
+            end = start + room(shape.size, len(self.keys.names))
             names = it.keys[start:end] if it.keys else [""]
-            if mode == Mode.SCORE:
-                states, slots = self.keys.copies(names, layout.size)
+            if changes:
+                blocks, slots = self.keys.checkout(names, shape.size, max_keys)
             else:
-                states, slots = self.keys.checkout(names, layout.size, max_keys)
+                blocks, slots = self.keys.copies(names, shape.size)
             if not it.keys:
-                slots = np.zeros(n, np.int64)
+                slots = slots.repeat(n)
             elif mode == Mode.LEARN:
-                self.keys.overflow += int((slots == len(states) - 1).sum())
-            known = self._arguments(config, states)
-            first, start = start, start + len(slots)
-            while first < start:
-                some = slots[first - start :]
-                alerts = kernel.detect(records, first, some, *known, int(mode), out, alerts, work)
-                if not alerts or alerts < len(out.before):
-                    break
-                first = int(out.incidents.nonzero()[0][-1]) + 1
-                out = out._replace(before=np.vstack([out.before] * 4))
+                self.keys.overflow += int((slots == len(blocks) - 1).sum())
+            known, end = (
+                (shape.views(blocks), config.setting, shared, int(mode)),
+                start + len(slots),
+            )
+            while (
+                start := kernel.detect(records, start, slots[start - end :], *known, out, work)
+            ) < end:
+                out = out.grown()
         return out
 
     def calls(
-        self, config: DetectorConfig, record: Records, states: Floats, out: Detections
+        self, config: DetectorConfig, record: Records, blocks: Floats, out: Detections
     ) -> Calls:
-        """`run` on one record, whose key's state is the first row of `states` [2, size].
+        """`run` on one record, whose key's block is the first row of `blocks` [2, size].
 
         The second row is blank. The calls are good until `maps` or `config` is replaced.
         """
-        first = record, 0, np.zeros(1, np.int64), *self._arguments(config, states)
-        rest = out, 0, kernel.new_work(config.layout)
-        score, learn = ((*first, int(mode), *rest) for mode in (Mode.SCORE, Mode.LEARN))
+        states, work = config.shape.views(blocks), Work.empty(config.shape)
+        first = record, 0, np.zeros(1, np.int64), states, config.setting, self._shared()
+        score, learn = ((*first, int(mode), out, work) for mode in (Mode.SCORE_NEXT, Mode.LEARN))
         return Calls([BoundKernel(kernel.detect, score)], [BoundKernel(kernel.detect, learn)])
+
+    def _shared(self) -> Shared:
+        maps, counts = self.maps.ravel(), self.counts.ravel()
+        calibrated = Calibration(maps, counts, self.tail, self.tail_counts, self.shares)
+        return Shared(calibrated, self.peaks.view(PEAKS), self.burstiness, self.totals)
+
+    @property
+    def settled_member(self) -> Member | Copy | None:
+        """`settled`, which may still have to be called."""
+        return cast(Member | Copy | None, vars(self)["settled"])
 
     @property
     def last_incident(self) -> int:
@@ -163,40 +178,60 @@ class Detector(Stored):
             self.counts = np.vstack([self.counts, np.zeros((more, BINS), np.float32)])
         return patterns
 
-    def _arguments(
-        self, config: DetectorConfig, states: Floats
-    ) -> tuple[Floats, Singles, Layout, GlobalPrior, Calibration, Policy, Floats]:
-        """The kernel's arguments from `states` to `totals`."""
-        maps, counts = self.maps.ravel(), self.counts.ravel()
-        calibrated = Calibration(maps, counts, self.tail, self.tail_counts, self.shares)
-        given = config.layout, config.prior, calibrated, config.policy
-        return states, states.view(np.float32), *given, self.totals
-
     def set_prior(self, pool: Pool) -> None:
-        self.broad, self.gate = cast(Broad, pool.slots[0].member), pool.gate
+        self.broad = cast(Broad, pool.slots[0].member)
 
-    def review(self, pool: Pool, options: Options) -> list[tuple[str, int]]:
-        """Upkeep at a fixed count of records. Returns newly silent keys, with their incidents."""
+    def review(self, pool: Pool, options: Options) -> Raised:
+        """Upkeep at a fixed count of records. What it raises, of silent and gone keys, has no row."""
         self.set_prior(pool)
-        now = float(self.totals[0])
+        now, out = float(self.totals[0]), Raised([], [])
         if now - self.swept >= _SWEEP:
             self.swept, freed = now, self.patterns.sweep()
             self.maps[freed], self.counts[freed] = DEFAULT_MAP, 0
         if not options.key:
-            due = vars(self)["settled"] is None or now - self.settled_at >= min(now / 4, 16384)
-            if due and not self.keys.incident():
+            due = self.settled_member is None or now - self.settled_at >= min(now / 4, 16384)
+            if due and not self.incidents.open:
                 best = pool.slots[int(pool.stacker.fitted.argmax())]
                 self.settled, self.settled_at = Copy(best.member), now
-            return []
-        silent = self.keys.sweep(now, options.max_keys)
-        first = self.last_incident + 1
-        self.totals[1] += len(silent)
-        return [(key, incident) for incident, key in enumerate(silent, first)]
+            return out
+        silent, gone = self.keys.sweep(now, options.max_keys)
+        for key in silent:
+            if not (number := self.incidents.number(key)):
+                self.skip_incidents(number := self.last_incident + 1)
+            since = self._reopen(key, number) if key in self.keys.names else None
+            out.events.append(event := self.incidents.report(key, options, number, [], since))
+            out.alerts.append(Alert(-1, number, event.key, None))
+        for key in gone:
+            out.events.extend(self.incidents.resolve(key, options, "expired"))
+        return out
+
+    def adopt(self, incidents: Incidents, shape: Shape) -> None:
+        """Have these open and no others, so that each event that was sent still gets its end."""
+        for key in {"", *self.incidents.open} & self.keys.blocks.keys():
+            states = shape.views(np.frombuffer(self.keys.blocks[key]).copy()[None])
+            states.keys["incident"], states.fields["blamed"], states.blocks[0, at.INCIDENT] = (
+                0,
+                0,
+                0,
+            )
+            self.keys.put([key], states.blocks)
+        self.incidents = incidents
+        self.keys.admit(incidents.open, shape.size)
+        for key in incidents.open:
+            self._reopen(key, incidents.number(key))
+
+    def _reopen(self, key: str, number: int) -> float | None:
+        """Give a key an incident that its next calm records resolve. Returns its last time."""
+        block = np.frombuffer(self.keys.blocks[key]).copy()[None]
+        [head] = keys_of(block)
+        head["incident"]["open"], head["incident"]["calm"], block[0, at.INCIDENT] = 1, 0, number
+        self.keys.put([key], block)
+        return float(head["time"]) or None
 
     def recode(self, recoding: Recoding, config: DetectorConfig) -> None:
         """Follow a change of fields or labels, to those of `config`."""
-        new = config.layout
-        old = Layout.of(recoding.before, new.keyed, new.timed)
+        new = config.shape
+        old = Shape.of(recoding.before, new.layout.keyed, new.layout.timed)
         if not recoding.same_fields:
             self.patterns = Patterns()
             self.maps[1:], self.counts[1:] = DEFAULT_MAP, 0
@@ -204,54 +239,31 @@ class Detector(Stored):
             # Many labels raise every score, so the earlier ones are no measure.
             self.maps[0], self.counts[0] = DEFAULT_MAP, 0
             self.tail[:], self.tail_counts[:], self.shares[:] = calibration.FIRST_TAIL, 0, 1
-        for names, states in self.keys.in_groups(old.size):
-            self.keys.put(names, recoded(states, old, new, recoding, config.prior))
+        places = recoding.columns
+        self.burstiness[: len(places)] = np.where(places < 0, 0, self.burstiness[places])
+        for names, blocks in self.keys.in_groups(old.size):
+            self.keys.put(names, recoded(blocks, old, new, recoding, config.setting.prior))
         self.settled = None
+
+    def calendars(self, config: DetectorConfig, key: str) -> Record:
+        """A copy of a key's [d], or blank ones."""
+        blocks, slots = self.keys.copies([key], config.shape.size)
+        return config.shape.views(blocks).calendars[slots[0], : config.shape.layout.d].copy()
 
     def densities(
         self, config: DetectorConfig, pool: Pool, it: Context
-    ) -> Callable[[int], Density]:
-        """The density that applies to each record. Records with one key and time share it."""
-        global_density, layout = pool.density, config.layout
-        if layout.active == 1:
-            return lambda row: global_density
-        moments = week_seconds(it.times, config.options.timezone).tolist()
-        made: dict[tuple[str, str], Density] = {}
+    ) -> Callable[[int], tuple[Density, Singles]]:
+        """The density that applies to each record, and its fields' seasons [d, 2]."""
+        layout, moments = config.shape.layout, week_seconds(it.times, config.options.timezone)
 
-        def density(row: int) -> Density:
+        def density(row: int) -> tuple[Density, Singles]:
             key = it.keys[row] if it.keys else ""
-            block = self.keys.blocks.get(key)
-            if not (block and np.frombuffer(block)[at.LEARNED]):
-                return global_density
-            if (name := (key, repr(moments[row]))) not in made:
-                state = np.frombuffer(block).copy()
-                moment = state[at.TIME] if np.isnan(moments[row]) else moments[row]
-                members = member.unpack(state, layout, config.prior, moment)
-                made[name] = member.stacked(global_density, state, members)
-            return made[name]
+            state = np.frombuffer(self.keys.blocks.get(key) or bytes(8 * layout.size))
+            moment = state[at.TIME] if np.isnan(moments[row]) else moments[row]
+            seasons = profiles.expect_all(self.calendars(config, key), np.array([moment]))[0]
+            if not state[at.LEARNED]:
+                return pool.density, seasons
+            own = member.unpack(state, layout, config.setting.prior, seasons[:, 0], layout.active)
+            return member.stacked(pool.density, state, own), seasons
 
         return density
-
-    def evidence_densities(
-        self, config: DetectorConfig, state: Floats
-    ) -> Callable[[], list[Density]]:
-        """The densities that may explain an alert, from its key's state just before it."""
-        assert self.gate
-        return partial(_evidence_densities, config, self.gate, vars(self)["settled"], state.copy())
-
-
-def _evidence_densities(
-    config: DetectorConfig, gate: Gate, kept: Member | Copy | None, state: Floats
-) -> list[Density]:
-    """The reference model, and a sharper one. The pool itself has learned the record by now."""
-    settled = kept() if isinstance(kept, Copy) else kept
-    reference, *others = member.unpack(state, config.layout, config.prior, state[at.TIME])
-    members: list[Distribution]
-    if config.layout.keyed:
-        members = [reference, others[0]]
-    else:
-        members = [settled, reference] if settled else [reference]
-    broad, weights = config.broad, np.array([1e-12, 1 - 1e-12])
-    return [
-        Density(broad.space, (broad, it), weights, gate, int(it is not settled)) for it in members
-    ]

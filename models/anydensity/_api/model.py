@@ -1,6 +1,6 @@
 """The learner, what it gives, and its file."""
 
-from anydensity._anomaly.alert import Alert
+from anydensity._anomaly.alert import Alert, Event, Raised
 from anydensity._classification import Target
 from anydensity._model.learner import Learner
 from anydensity._model.precompile import compile_late_kernels
@@ -18,7 +18,9 @@ from anydensity._storage.segments import Segment, SegmentWriter
 
 __all__ = [
     "Alert",
+    "Event",
     "Learner",
+    "Raised",
     "Scores",
     "Segment",
     "SegmentWriter",

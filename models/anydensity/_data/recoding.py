@@ -48,6 +48,12 @@ class Recoding(NamedTuple):
         return cls(Widths.of(old), Widths.of(new), numbers, np.array(places, np.int64), codes)
 
     @property
+    def columns(self) -> Ints:
+        """Each field's earlier place in a row."""
+        later = np.where(self.categorical < 0, -1, self.categorical + self.before.numeric)
+        return np.concatenate([self.numeric, later])
+
+    @property
     def same_numbers(self) -> bool:
         return np.array_equal(self.numeric, np.arange(self.before.numeric))
 

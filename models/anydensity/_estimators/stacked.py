@@ -2,14 +2,18 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields as declared_fields
+from dataclasses import replace
 from datetime import timedelta
 from operator import is_
 from typing import Any, Self
 
 from river.base import AnomalyDetector
 
+from anydensity._anomaly.alert import Event
+from anydensity._anomaly.mode import Mode
 from anydensity._data.table import Flat, Table, flat_copy
 from anydensity._data.where import conditions, select
 from anydensity._jit.arrays import Floats
@@ -29,6 +33,7 @@ from anydensity._training.anytime.fitting import fit_table
 from anydensity._training.single.stepper import Stepper
 
 _MAX_WAITING = 1024
+_MAX_EVENTS = 10_000
 _MAX_STEPS = 32  # waiting records that are quicker learned one by one than as a table
 
 
@@ -68,6 +73,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         max_keys: int = 10_000,
         rules: Mapping[str, Mapping[str, Any]] | None = None,
         alert_rate: float | str = 0.001,
+        incident_rate: float | str | None = None,
         seed: int = 0,
     ) -> None:
         self.fields = fields
@@ -84,6 +90,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         self.max_keys = max_keys
         self.rules = rules
         self.alert_rate = alert_rate
+        self.incident_rate = incident_rate
         self.seed = seed
         given = {option.name: getattr(self, option.name) for option in declared_fields(Options)}
         self._waiting: list[Any] = []
@@ -107,6 +114,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
     @_learner.setter
     def _learner(self, learner: Learner) -> None:
         self._state, self._waiting, self._stepper = learner, [], None
+        self._events: deque[Event] = deque(maxlen=_MAX_EVENTS)
 
     def _catch_up(self) -> None:
         if self._stepper:
@@ -114,7 +122,12 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
                 self._stepper.settle()
         if self._waiting:
             records, self._waiting = self._waiting, []
-            self._state.update(select(Table.from_records(records), self._state.options.where))
+            self._update(Table.from_records(records))
+
+    def _update(self, table: Table) -> None:
+        learner, before = self._state, self._state.seen
+        events = learner.update(select(table, learner.options.where)).events
+        self._events.extend(replace(it, row=before + it.row) for it in events)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         scored, flat = self._scored
@@ -129,7 +142,24 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         table = self._table(X)
         if not self._learner.positions and not _is_records(X):
             self._learner.positions = tuple(table.columns)
-        self._learner.update(select(table, self._learner.options.where))
+        self._update(table)
+
+    def incidents(self) -> list[dict[str, Any]]:
+        """The events of incidents since the last call, oldest first; the last 10,000 at most.
+
+        They are those of `--incidents`, less the `id`. `row` counts the rows that were learned.
+
+        >>> import numpy as np
+        >>> cpu = np.random.default_rng(0).normal(25, 3, 1100)
+        >>> cpu[1000:1020] = 99
+        >>> model = StackedDensity()
+        >>> model.learn_many([{"cpu": value} for value in cpu])
+        >>> opened, resolved = model.incidents()
+        >>> opened["row"], opened["fields"][0]["direction"], resolved["reason"]
+        (1000, 'high', 'recovered')
+        """
+        self._catch_up()
+        return [self._events.popleft().as_dict() for _ in range(len(self._events))]
 
     def fit(
         self,
@@ -153,18 +183,18 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         return self
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
-        """The record's surprise: higher is stranger."""
+        """The record's surprise, as the next of its key: higher is stranger."""
         if (surprise := self._step(x)) is None:
-            surprise = float(
-                self._learner.score(Table.from_records([x]), log_density=False).surprise[0]
-            )
+            table = Table.from_records([x])
+            scores = self._learner.score(table, log_density=False, mode=Mode.SCORE_NEXT)
+            surprise = float(scores.surprise[0])
         return 0.0 if math.isnan(surprise) else surprise
 
     def _step(self, x: Mapping[Any, Any]) -> float | None:
         """Learn the few records that wait, and score one, unless any of them needs a table."""
         if len(self._waiting) > _MAX_STEPS:
             self._catch_up()
-        stepper = self._stepper = self._stepper or Stepper(self._state)
+        stepper = self._stepper = self._stepper or Stepper(self._state, self._events.extend)
         with stepper.lock:
             while self._waiting and stepper.learn(self._waiting[0]):
                 del self._waiting[0]
@@ -172,7 +202,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
             return None if self._waiting or flat is None else stepper.score(flat)
 
     def score_many(self, X: Any) -> Floats:
-        """Each row's surprise."""
+        """Each row's surprise by itself. Only its time can make it the next of its key."""
         return self._learner.score(self._table(X), log_density=False).surprise
 
     def logpdf(self, X: Any) -> Floats:

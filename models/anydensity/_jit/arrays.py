@@ -1,5 +1,7 @@
 """Array types, and two helpers that many methods share."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,8 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Record = Any
+"""A structured array, or one element, whose parts kernels read and write as attributes."""
 
 
 def sorted_columns(values: Floats) -> list[Floats]:

@@ -6,12 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from anydensity._anomaly.alert import Alert
-from anydensity._anomaly.kernel import Detections
+from anydensity._anomaly.arguments import Detections
 from anydensity._anomaly.mode import Mode
-from anydensity._anomaly.raising import time_of
+from anydensity._anomaly.raising import placed
 from anydensity._data.batch import NO_FIELD, Batch
-from anydensity._data.context import key_fields
 from anydensity._data.inference import KINDS
 from anydensity._data.schema import Schema
 from anydensity._data.table import Table
@@ -44,7 +42,7 @@ class Learner(LearnerState):
         scores, start = Scores.blank(table.size, table.rejected), 0
         while start < table.size:
             if self.ready:
-                room = min(self.period - self.unreviewed, _MAX_CELLS // self.config.layout.size)
+                room = min(self.period - self.unreviewed, _MAX_CELLS // self.config.shape.size)
                 self._learn(part := table.slice(start, start + room), start, scores, timer)
             else:
                 room = WARM_UP - len(self.early)
@@ -57,11 +55,15 @@ class Learner(LearnerState):
         return replace(scores, predictions=predict(table))
 
     def score(
-        self, table: Table, history: History | None = None, log_density: bool = True
+        self,
+        table: Table,
+        history: History | None = None,
+        log_density: bool = True,
+        mode: Mode = Mode.SCORE,
     ) -> Scores:
         """Score without changing anything. `history` links the tables of one sequence.
 
-        Each row is taken as the next of its key. Without `log_density`, that is left NaN.
+        Each row's density is that of its key's next. Without `log_density`, it is left NaN.
         """
         table = select(table, self.options.where, lenient=True)
         scores = Scores.blank(table.size, table.rejected)
@@ -69,10 +71,12 @@ class Learner(LearnerState):
             batch = step.encode(self, table, Mode.SCORE, history=history)
             rows, context = batch.rows, batch.context
             estimates = step.estimate(self, rows, learn=False)
-            found = step.detect(self, rows, context, estimates, Mode.SCORE)
+            found = step.detect(self, rows, context, estimates, mode)
             logs = found.scores[0]
             if log_density:
-                estimates = step.condition(self, rows, context, estimates, logs, Mode.SCORE)
+                estimates = step.condition(
+                    self, rows, context, estimates, logs, found.seasons, mode
+                )
             logs[:] = estimates.log_density if log_density else np.nan
             _fill(scores, batch, found)
         return replace(scores, predictions=self.target.predict(table) if self.target else None)
@@ -83,15 +87,16 @@ class Learner(LearnerState):
             raise InputError("the model is still warming up")
         table, context = step.transform(self, table, Mode.SCORE)
         own = self.detector.densities(self.config, self.ensemble.pool, context)
+        common = self.ensemble.pool.density
         made: dict[tuple[str, str], Density] = {}
 
         def density(row: int) -> Density:
             key, time = context.keys[row] if context.keys else "", float(context.times[row])
             if (name := (key, repr(time))) not in made:
-                made[name] = self.sequences.density(self.sequence_config, key, time, own(row))
+                made[name] = self.sequences.density(self.sequence_config, key, time, *own(row))
             return made[name]
 
-        return self.schema.encode(table), density if self.sequential else own
+        return self.schema.encode(table), density if self.sequential else lambda row: common
 
     def finish(self) -> None:
         """End the warm-up now, because no more records will come."""
@@ -108,11 +113,12 @@ class Learner(LearnerState):
         self.options = options
 
     def revert(self, earlier: "Learner") -> None:
-        """Go back to an earlier copy's model. Counts stay, and no incident number is used again."""
+        """Go back to an earlier copy's model. Counts, incidents and their numbers stay."""
         if not earlier.ready:
             raise InputError("that model was still warming up")
         past = clone(earlier)
         past.detector.skip_incidents(self.detector.last_incident)
+        past.detector.adopt(self.detector.incidents, past.config.shape)
         self.schema, self.ensemble, self.detector = past.schema, past.ensemble, past.detector
         self.target, self.recent, self.watch = past.target, past.recent, Watch()
         self.sequences = past.sequences
@@ -126,13 +132,16 @@ class Learner(LearnerState):
         self.shed += len(batch.rows) if self.shedding and not self.paused else 0
         detections = step.detect(self, batch.rows, batch.context, estimates, mode)
         logs = detections.scores[0]
-        estimates = step.condition(self, batch.rows, batch.context, estimates, logs, mode)
+        estimates = step.condition(
+            self, batch.rows, batch.context, estimates, logs, detections.seasons, mode
+        )
         logs[:] = estimates.log_density
         _fill(scores, batch, detections)
-        scores.alerts.extend(alerts := step.alerts_of(self, batch, detections))
-        for name, incident in step.account(self, batch.table, estimates, len(alerts), timer):
-            key, time = key_fields(name, self.options), time_of(batch.end_time)
-            scores.alerts.append(Alert(start + part.size - 1, incident, key, time))
+        found = step.raised_by(self, batch, detections)
+        later = step.account(self, batch.table, estimates, len(found.alerts), timer)
+        for alerts, events in found, placed(later, start + part.size - 1, batch.end_time):
+            scores.alerts.extend(alerts)
+            scores.events.extend(events)
 
     def _warm_up(self, part: Table, start: int, scores: Scores) -> None:
         part = step.transform(self, part, Mode.LEARN)[0]
@@ -185,7 +194,9 @@ class Learner(LearnerState):
         log_density = np.concatenate([np.full(half, np.nan), later.log_density])
         estimates = Estimates(log_density, log_density, self.ensemble.pool.gate.passes(rows))
         found = step.detect(self, rows, batch.context, estimates, Mode.LEARN)
-        step.condition(self, rows, batch.context, estimates, found.scores[0], Mode.LEARN)
+        step.condition(
+            self, rows, batch.context, estimates, found.scores[0], found.seasons, Mode.LEARN
+        )
         step.review_keys(self)
         self.early, self.reshaped = [], self.records
         return True
@@ -196,5 +207,5 @@ def _fill(scores: Scores, batch: Batch, detections: Detections) -> None:
     whole = len(batch.places) == batch.table.size
     at = slice(batch.start, batch.start + batch.table.size) if whole else batch.start + batch.places
     scores.log_density[at], scores.surprise[at], scores.p_value[at] = detections.scores
-    scores.anomaly[at] = detections.incidents > 0
+    scores.anomaly[at] = detections.anomaly
     scores.rejected.update(batch.rejected)

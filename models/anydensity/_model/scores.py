@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anydensity._anomaly.alert import Alert
+from anydensity._anomaly.alert import Alert, Event
 from anydensity._data.predictions import Predictions
 from anydensity._jit.arrays import Bools, Floats
 
@@ -20,6 +20,7 @@ class Scores:
     rejected: dict[int, str]
     predictions: Predictions | None = None  # with a target
     alerts: list[Alert] = field(default_factory=list)  # raised while learning
+    events: list[Event] = field(default_factory=list)  # of incidents, likewise
 
     @classmethod
     def blank(cls, size: int, rejected: dict[int, str]) -> "Scores":

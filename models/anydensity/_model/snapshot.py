@@ -43,8 +43,9 @@ class Snapshot:
         return self.learner.situate(table)
 
     def forecaster(self, key: str) -> Forecaster:
-        config = self.learner.sequence_config
-        return Forecaster(config, self.learner.sequences.states_of(config, key))
+        it, config = self.learner, self.learner.sequence_config
+        calendars = it.detector.calendars(it.config, key)
+        return Forecaster(config, it.sequences.states_of(config, key), calendars)
 
     def times(self, table: Table) -> Floats:
         """Each row's seconds since 1970; NaN where unknown."""

@@ -57,7 +57,7 @@ class LearnerState(Stored):
         if self.ensemble and self.detector.broad is None:
             self.detector.set_prior(self.ensemble.pool)
         own, series = self.detector.keys.blocks.size, self.sequences.keys.blocks.size
-        if self.ensemble and own and own != 8 * self.config.layout.size:
+        if self.ensemble and own and own != 8 * self.config.shape.size:
             raise ValueError("the keys do not fit the fields")
         if self.ensemble and series and series != 8 * self.sequence_config.shape.size:
             raise ValueError("the keys' series do not fit the fields")

@@ -2,7 +2,7 @@
 
     encode     a table to rows, keys and times
     estimate   the gate, the members and the stack; then the ensemble's reservoir, drift and review
-    detect     surprises, p-values and alerts; then `condition` on the key's earlier records
+    detect     surprises, p-values, alerts and incidents; then `condition` on the key's earlier records
     account    the counts, and the learner's review when it is due
 
 Each record is scored before it is learned, and reviews fall at fixed counts of records. So scores
@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydensity._anomaly.alert import Alert
-from anydensity._anomaly.kernel import Detections, Records
+from anydensity._anomaly.alert import Raised
+from anydensity._anomaly.arguments import Detections, Records
 from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.raising import raised
 from anydensity._data.batch import Batch
@@ -30,7 +30,7 @@ from anydensity._data.transforms import History
 from anydensity._ensemble import batches
 from anydensity._ensemble.online import Estimates
 from anydensity._ensemble.pool import Timer, untimed
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Singles
 from anydensity._jit.chain import Calls
 from anydensity._model.revision import field_changes, labels_due, revise
 from anydensity._model.state import LearnerState
@@ -39,9 +39,6 @@ RECENT = 1024  # records behind the recent means
 _LONGEST_PERIOD = 4096
 _MANY_KEYS = 1024
 _MANY_KEYS_SHARE = 1 / 3  # of its budget, for a pool beside keys whose own members do most work
-
-Silent = list[tuple[str, int]]
-"""The keys that have just fallen silent, with their incidents."""
 
 
 class Part(NamedTuple):
@@ -71,7 +68,7 @@ def transform(
     `Mode.SCORE` keeps those values in `history`, which links the tables of one sequence.
     """
     context, options = context_of(state, table), state.options
-    if options.transforms and mode == Mode.SCORE:
+    if options.transforms and mode < Mode.WATCH:
         table = state.transforms.apply(table, context, options, {} if history is None else history)
     elif options.transforms:
         table = state.transforms.update(table, context, options)
@@ -138,7 +135,7 @@ def observe(state: LearnerState, rows: Floats, table: Floats, stacked: Floats) -
 def detect(
     state: LearnerState, rows: Floats, context: Context, estimates: Estimates, mode: Mode
 ) -> Detections:
-    """Each row's log density given its key and time, its surprise, p-value and incident."""
+    """Each row's log density given its key and time, its surprise and p-value, and the notices."""
     log_density, in_range = estimates.log_density, estimates.inside
     return state.detector.run(state.config, rows, log_density, in_range, context, mode)
 
@@ -149,16 +146,19 @@ def condition(
     context: Context,
     estimates: Estimates,
     found: Floats,
+    seasons: Singles,
     mode: Mode,
 ) -> Estimates:
     """The `estimates`, with the log densities [n] that `detect` `found`, stacked with the series'.
 
-    Only the keys that the detector holds are learned, so this comes after it.
+    The `seasons` are its too. Only the keys that the detector holds are learned, so this comes after it.
     """
     if state.sequential:
         admitted = state.detector.keys.names if mode == Mode.LEARN else None
         config = state.sequence_config
-        found = state.sequences.run(config, rows, context, found, estimates.inside, admitted)
+        found = state.sequences.run(
+            config, rows, context, seasons, found, estimates.inside, admitted
+        )
     return estimates._replace(log_density=found)
 
 
@@ -169,7 +169,7 @@ def detect_part(state: LearnerState, record: Records, states: Floats, out: Detec
     return Part((detector, config, detector.maps), make)
 
 
-def alerts_of(state: LearnerState, batch: Batch, detections: Detections) -> list[Alert]:
+def raised_by(state: LearnerState, batch: Batch, detections: Detections) -> Raised:
     return raised(state.schema, state.detector, state.config, batch, detections)
 
 
@@ -178,10 +178,10 @@ def alerts_of(state: LearnerState, batch: Batch, detections: Detections) -> list
 
 def account(
     state: LearnerState, table: Table, estimates: Estimates, alerts: int, timer: Timer = untimed
-) -> Silent:
+) -> Raised:
     """Count a table that has been through the other stages, and review if that is due.
 
-    `estimates` hold the log densities that `condition` gave.
+    `estimates` hold the log densities that `condition` gave. What the review raises has no row.
     """
     if not state.paused:
         state.watch.observe(table, state.schema, state.seen)
@@ -189,7 +189,7 @@ def account(
     count(state, len(estimates.inside), table.size, alerts)
     state.unreviewed += table.size - len(table.rejected)
     if state.unreviewed < state.period:
-        return []
+        return Raised([], [])
     with timer("review"):
         return review(state)
 
@@ -207,7 +207,7 @@ def remember(state: LearnerState, estimates: Estimates) -> None:
     state.recent = latest if len(last) == RECENT else np.hstack([state.recent, latest])[:, -RECENT:]
 
 
-def review(state: LearnerState) -> Silent:
+def review(state: LearnerState) -> Raised:
     """Set the next review, revise the fields and labels, and look for silent keys."""
     assert state.ensemble
     ensemble, keys = state.ensemble, len(state.detector.keys.names)
@@ -221,7 +221,7 @@ def review(state: LearnerState) -> Silent:
     return review_keys(state)
 
 
-def review_keys(state: LearnerState) -> Silent:
+def review_keys(state: LearnerState) -> Raised:
     assert state.ensemble
     keys, silent = state.detector.keys, state.detector.review(state.ensemble.pool, state.options)
     state.sequences.forget(keys.names, keys.expired)
@@ -248,4 +248,4 @@ def recode_keys(state: LearnerState, before: list[Field]) -> None:
     recoding = Recoding.between(before, state.schema.columns)
     state.detector.set_prior(state.ensemble.pool)
     state.detector.recode(recoding, state.config)
-    state.sequences.recode(recoding, bool(state.options.time))
+    state.sequences.recode(recoding)

@@ -55,14 +55,6 @@ def explain(model: Model, table: Table, most: int | None = None) -> list[list[Bl
     return found
 
 
-def explain_row(
-    density: Density, entries: list[Field], row: Floats, limit: int | None
-) -> list[Blame]:
-    """The same for one encoded row."""
-    blames = _explain(focused(density, row[None]), entries, row[None], limit)[0]
-    return sorted(blames, key=lambda it: -it["contribution"])[:limit]
-
-
 def _explain(
     density: Density, entries: list[Field], rows: Floats, limit: int | None
 ) -> list[list[Blame]]:
@@ -121,7 +113,7 @@ def _blame(density: Density, entries: list[Field], rows: Floats, fields: Ints) -
     for j in np.unique(fields[fields >= density.space.numeric]).tolist():
         some = np.flatnonzero(fields == j)
         for i, shares in zip(some, probabilities(density, rows[some], j), strict=True):
-            blames[i] |= _category(entries[j], int(rows[i, j]), shares)
+            blames[i] |= blame_category(entries[j], int(rows[i, j]), shares)
     return blames
 
 
@@ -159,7 +151,8 @@ def _numbers(density: Density, rows: Floats, fields: Ints, floors: Floats) -> li
     ]
 
 
-def _category(entry: Field, code: int, shares: Floats) -> Blame:
+def blame_category(entry: Field, code: int, shares: Floats) -> Blame:
+    """Of a label, from the probabilities of its field's codes."""
     assert entry.vocabulary
     labels = entry.vocabulary.labels
     contribution = max(0.0, -float(np.log(np.minimum(shares, max(shares[code], 1e-300)).sum())))

@@ -130,6 +130,15 @@ def stuck(d: int, x: Floats, work: Floats) -> float:
 
 
 @inlined
+def repeats(work: Floats, j: int) -> float:
+    """`stuck` for field j alone: how often it has repeated if it has gone flat, and else 0."""
+    count = work[_STUCK + j]
+    if count < _STUCK_AFTER or work[w.VALUES + j] != work[_LAST + j]:
+        return 0.0
+    return float(count) if bits(_is_stuck(work, j)) & 1 else 0.0
+
+
+@inlined
 def accept_stuck(d: int, work: Floats) -> None:
     """Make each field's present run of repeats count as usual."""
     for j in range(0, d, LANES):

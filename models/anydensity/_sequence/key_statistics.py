@@ -25,12 +25,18 @@ def category_shares(counts: Singles) -> Floats:
 
 
 @inlined
+def category_share(counts: Singles, size: int, code: float) -> float:
+    """One of those, in a kernel."""
+    return float((counts[1 + np.int64(code)] + _PRIOR / size) / (counts[0] + _PRIOR))
+
+
+@inlined
 def categories_logpdf(counts: Singles, sizes: Ints, fields: int, codes: Floats) -> float:
     """Σ log p over the observed `codes` [fields]. `counts` holds one field's after another."""
     total, share = 0.0, 1.0
     for c in range(fields):
         if codes[c] == codes[c]:
-            share *= (counts[1 + np.int64(codes[c])] + _PRIOR / sizes[c]) / (counts[0] + _PRIOR)
+            share *= category_share(counts, sizes[c], codes[c])
         if share < 1e-200 or c == fields - 1:
             total, share = total + log(share), 1.0
         counts = counts[sizes[c] + 1 :]
@@ -38,15 +44,12 @@ def categories_logpdf(counts: Singles, sizes: Ints, fields: int, codes: Floats) 
 
 
 @inlined
-def note_categories(counts: Singles, sizes: Ints, fields: int, codes: Floats, limit: float) -> None:
-    """Add `codes` [fields] to `counts`. A field's counts are halved when they pass `limit`."""
-    for c in range(fields):
-        if codes[c] == codes[c]:
-            counts[0] += 1
-            counts[1 + np.int64(codes[c])] += 1
-            for cell in range(1 + sizes[c] if counts[0] > smaller(limit, 2.0**20) else 0):
-                put(counts, cell, counts[cell] / 2)
-        counts = counts[sizes[c] + 1 :]
+def note_category(counts: Singles, size: int, code: float, times: float, limit: float) -> None:
+    """Add a `code` so many `times` to a field's `counts`, which are halved when they pass `limit`."""
+    counts[0] += times
+    counts[1 + np.int64(code)] += times
+    for cell in range(1 + size if counts[0] > smaller(limit, 2.0**20) else 0):
+        put(counts, cell, counts[cell] / 2)
 
 
 @inlined

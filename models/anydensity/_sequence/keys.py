@@ -53,22 +53,18 @@ class Keys(Stored):
         slots = cache.checkout(names, size, 0)
         return cache.states, slots
 
-    def incident(self) -> bool:
-        """Whether any key is in a run of strange records."""
-        return bool(self.cache.heads(at.RUN + 1)[:, at.RUN].any())
-
-    def sweep(self, now: float, max_keys: int) -> list[str]:
-        """Return the keys that have just fallen silent, and drop those that have gone.
+    def sweep(self, now: float, max_keys: int) -> tuple[list[str], list[str]]:
+        """Return the keys that have just fallen silent, and those that have gone and are dropped.
 
         Overdue keys make room in a table that is nearly full. A live key never does.
         """
         if now - self.swept < 4 * len(self.names) or not self.names:
-            return []
+            return [], []
         self.swept, names = now, list(self.names)
         seen, gap, longest, arrivals, silent = self.cache.heads(at.INCIDENT).T
         if now - seen.min() <= _LEAST_WAIT:
             self.silent = 0
-            return []
+            return [], []
         patience = np.maximum(16 * gap, 4 * longest)
         patience = np.where(arrivals < _KNOWN, np.maximum(patience, 4 * len(names)), patience)
         overdue = (now - seen) / np.maximum(patience, _LEAST_WAIT)
@@ -84,7 +80,7 @@ class Keys(Stored):
             del self.blocks[names[index]]
         self.expired += int(gone.sum())
         self.silent = int(((overdue > 1) & (arrivals >= _KNOWN) & ~gone).sum())
-        return [names[index] for index in fallen]
+        return [names[index] for index in fallen], [names[index] for index in gone.nonzero()[0]]
 
     def admit(self, names: Iterable[str], size: int) -> None:
         """Give a blank block to each of these that has none."""

@@ -1,4 +1,4 @@
-"""Where each part of a key's state lies in its block of bytes.
+"""Where a key's own members and their statistics lie, at the start of its block of bytes.
 
 A block is read as float64 (`state`) and as float32 (`small`). A new key's block is all zeros.
 This is a stored format: a change needs a migration.
@@ -16,7 +16,7 @@ from anydensity._jit.simd.vectors import DOUBLE_LANES
 LAST_SEEN, GAP, LONGEST_GAP, ARRIVALS, SILENT, INCIDENT, LAST_ALERT, TIME = range(8)
 CLOCK, CLOCK_SIZE = 8, 10
 HEAD = CLOCK + CLOCK_SIZE
-# Records learned; the state of an incident; the own members' weight, and their shares of it.
+# Records learned; the state of a run of strange ones; the own members' weight, and their shares of it.
 LEARNED, STRANGE_RATE, RUN, OFFSET, OWN, SHARES = range(HEAD, HEAD + 6)
 QUANTILE_MAP, MAP_SIZE = SHARES + 3, 6
 FIELDS = QUANTILE_MAP + MAP_SIZE
@@ -31,8 +31,6 @@ FIELD_SIZE = RING + RING_SIZE
 
 WIDEST = 48  # fields in a block of the scatter matrix
 KEY_BINS = 64
-DAILY_KNOTS, WEEKLY_KNOTS = 24, 84
-KNOTS = DAILY_KNOTS + WEEKLY_KNOTS
 
 
 class Layout(NamedTuple):
@@ -45,9 +43,7 @@ class Layout(NamedTuple):
     timed: bool
     members: int  # the offsets in `state`
     member_size: int
-    slopes: int
     bins: int  # the offsets in `small`
-    knots: int
     categories: int
     size: int  # of `state`
 
@@ -58,11 +54,9 @@ class Layout(NamedTuple):
         group = max(1, -(-d // blocks))
         member_size = 1 + 3 * d + blocks * group * (group + 1) // 2
         members = FIELDS + d * FIELD_SIZE
-        slopes = members + 4 * member_size + DOUBLE_LANES  # room for a vector to overhang
-        bins = 2 * (slopes + timed * 4 * d)
-        knots = bins + KEY_BINS
-        categories = knots + timed * KNOTS * (d + 1)
+        bins = 2 * (members + 4 * member_size + DOUBLE_LANES)  # room for a vector to overhang
+        categories = bins + KEY_BINS
         size = -(-(categories + int(np.sum(space.sizes + 1))) // 2)
         active = 3 if keyed else 2 if timed else 1
-        offsets = members, member_size, slopes, bins, knots, categories
+        offsets = members, member_size, bins, categories
         return cls(d, group, active, keyed, timed, *offsets, size)

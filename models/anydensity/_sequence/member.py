@@ -8,14 +8,15 @@ from scipy.special import stdtr
 
 from anydensity._densities.base import Distribution
 from anydensity._densities.density import Density
-from anydensity._jit.arrays import Bools, Floats
-from anydensity._sequence import fields, key_statistics, seasons
+from anydensity._jit.arrays import Bools, Floats, Ints, Singles
+from anydensity._sequence import fields, key_statistics
 from anydensity._sequence import layout as at
 from anydensity._sequence.layout import Layout
 from anydensity._sequence.own import GlobalPrior
 from anydensity._sequence.student import DOF, FARTHEST, RIDGE, shrinkage
 
 _NAMES = "own(long)", "own(medium)", "own(walk)"  # reference, level and random walk
+_SPREAD = 1.15  # the standard deviation of Gaussian values, over the scale that a t gives them
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ class Student(Distribution):
             z = (values - self.mean[field]) / self.unit[field]
             return np.asarray(stdtr(dof, (z - centre[0]) / np.sqrt(max(scatter[0, 0], RIDGE))))
 
+    def given_the_others(self, row: Floats) -> tuple[Ints, Floats, Floats]:
+        """The numbers that `row` has, and for each its mean and spread by the rest of those."""
+        seen = np.flatnonzero(~np.isnan(row[: len(self.mean)]))
+        precision, unit = np.linalg.inv(self.scatter[np.ix_(seen, seen)]), self.unit[seen]
+        values = row[seen].clip(-fields.LARGEST, fields.LARGEST)
+        z = ((values - self.mean[seen]) / unit).clip(-FARTHEST, FARTHEST)
+        sharpness = np.maximum(precision.diagonal(), RIDGE)
+        spreads = unit * _SPREAD / np.sqrt(sharpness)
+        return seen, values - unit * (precision @ z) / sharpness, spreads
+
     def _whiten(self, rows: Floats, seen: Bools) -> tuple[Floats, Floats]:
         values = rows[:, : len(seen)][:, seen].clip(-fields.LARGEST, fields.LARGEST)
         z = ((values - self.mean[seen]) / self.unit[seen]).clip(-FARTHEST, FARTHEST)
@@ -75,19 +86,23 @@ class Student(Distribution):
         return (links.T @ white)[:, 0], scatter, DOF + len(root)
 
 
-def unpack(state: Floats, layout: Layout, prior: GlobalPrior, moment: float) -> list[Distribution]:
-    """The members that score, at a moment of the week."""
-    d, small = layout.d, state.view(np.float32)
-    shift, floor = np.zeros(d), fields.floors(state, prior.resolution, prior.shared)
-    if layout.timed:
-        seasons.expect(state, small, layout, np.float64(moment), shift)
+def label_shares(state: Floats, layout: Layout, prior: GlobalPrior) -> tuple[Floats, ...]:
+    """Each categorical field's probabilities."""
+    small = state.view(np.float32)
     starts = layout.categories + np.cumsum(prior.sizes + 1) - prior.sizes - 1
-    tables = tuple(
+    return tuple(
         key_statistics.category_shares(small[start : start + size + 1])
         for start, size in zip(starts, prior.sizes, strict=True)
     )
-    members: list[Distribution] = []
-    for m in range(layout.active):
+
+
+def unpack(
+    state: Floats, layout: Layout, prior: GlobalPrior, shift: Floats | Singles, count: int
+) -> list[Student]:
+    """The first `count` members, at a time when the fields' seasons are `shift` [d]."""
+    d, floor = layout.d, fields.floors(state, prior.resolution, prior.shared)
+    members, tables = [], label_shares(state, layout, prior)
+    for m in range(count):
         part = state[layout.members + m * layout.member_size :][: layout.member_size]
         _, mean, scale = part[1 : 1 + 3 * d].reshape(3, d)
         unit, scatter = np.maximum(scale, floor), _scatter(part[1 + 3 * d :], d, layout.group)
@@ -98,7 +113,7 @@ def unpack(state: Floats, layout: Layout, prior: GlobalPrior, moment: float) -> 
     return members
 
 
-def stacked(global_density: Density, state: Floats, members: list[Distribution]) -> Density:
+def stacked(global_density: Density, state: Floats, members: list[Student]) -> Density:
     """A key's stack: the global density, and its own members."""
     shares = state[at.OWN] * state[at.SHARES : at.SHARES + len(members)]
     weights = np.concatenate([(1 - state[at.OWN]) * global_density.weights, shares])

@@ -30,14 +30,7 @@ def recoded(
             _move(source[:, 1 + part * old.d :], target[:, 1 + part * new.d :], places, 1)
         _move_scatter(source[:, 1 + 3 * old.d :], target[:, 1 + 3 * new.d :], old, new, places)
     small, smaller = states.view(np.float32), out.view(np.float32)
-    smaller[:, new.bins : new.knots] = small[:, old.bins : old.knots]
-    if new.timed:
-        _move(states[:, old.slopes :], out[:, new.slopes :], places, 4)
-        for knot in range(at.KNOTS):
-            was, now = old.knots + knot * (old.d + 1), new.knots + knot * (new.d + 1)
-            _move(
-                small[:, was:], smaller[:, now:], np.r_[0, np.where(places < 0, -1, places + 1)], 1
-            )
+    smaller[:, new.bins : new.categories] = small[:, old.bins : old.categories]
     counts = smaller[:, new.categories :]
     counts[:, : int((recoding.after.sizes + 1).sum())] = _first_counts(recoding)
     for was, now, codes in recoding.labels(1):

@@ -2,12 +2,13 @@
 
 This table is the stored format. To rename an attribute, keep its key and write `key=attribute`. Any
 other change, even an added key, needs a function in `migrations.py`. So does a change in what an
-array means, such as an offset in a key's block (`_sequence/layout.py`).
+array means, such as an offset in a key's block (`_anomaly/state.py`).
 """
 
 from typing import NamedTuple
 
 from anydensity._anomaly.detector import Detector
+from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.patterns import Patterns
 from anydensity._classification.bank import Bank
 from anydensity._classification.committee import Committee
@@ -66,7 +67,7 @@ SCHEMA = {
     "options": Entry.of(
         Options,
         "fields ignore categorical numeric resolution where key time timezone target "
-        "memory max_keys rules alert_rate seed",
+        "memory max_keys rules alert_rate incident_rate seed",
     ),
     "newcomers": Entry.of(PendingFields, "values"),
     "watch": Entry.of(Watch, "newcomers=pending looks"),
@@ -112,9 +113,10 @@ SCHEMA = {
     "sequences": Entry.of(Sequences, "keys residuals"),
     "detector": Entry.of(
         Detector,
-        "keys patterns ladders=maps counts tail tail_counts shares totals swept broad gate "
-        "settled settled_at",
+        "keys incidents patterns ladders=maps counts tail tail_counts shares peaks burstiness "
+        "totals swept broad settled settled_at",
     ),
+    "incidents": Entry.of(Incidents, "open"),
     "patterns": Entry.of(Patterns, "ladders=maps used"),
     "grid bank": Entry.of(
         Bank, "partitions edges factors starts keys counts weights costs univariate worth pairs"

@@ -8,10 +8,10 @@ and an AR(2). c minimises the absolute error, by reweighted least squares: each 
 normal equations, and one coefficient then takes a Gauss-Seidel step.
 """
 
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined
-from anydensity._sequence.series.averages import rate_of
-from anydensity._sequence.series.state import FAST, FEATURES, LAST, MIDDLE, SLOW, Record
+from anydensity._sequence.averages import rate_of
+from anydensity._sequence.series.state import FAST, FEATURES, LAST, MIDDLE, SLOW
 
 _MEMORY = 1024.0
 _FIRST_VALUES = 8  # before any coefficient moves

@@ -9,10 +9,11 @@ and the search goes on.
 import numpy as np
 
 from anydensity._data.times import DAY
+from anydensity._jit.arrays import Record
 from anydensity._jit.decorators import borrowing_inlined, subroutine
-from anydensity._sequence.series.averages import clip
-from anydensity._sequence.series.profiles import gain, interpolate, knot_rate, learn_gain, move
-from anydensity._sequence.series.state import CYCLE_KNOTS, Record
+from anydensity._sequence.averages import clip
+from anydensity._sequence.profiles import gain, interpolate, knot_rate, learn_gain, move
+from anydensity._sequence.series.state import CYCLE_KNOTS
 
 LAGS = CYCLE_KNOTS // 2  # the search keeps as many means, newest first, and then their sums
 _MEANS = 4 * LAGS  # at each stride; the autocorrelation of noise is then within about 0.07

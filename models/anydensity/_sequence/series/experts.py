@@ -17,10 +17,10 @@ resolution, so on whole numbers a density is about a probability.
 
 import math
 
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined
-from anydensity._sequence.series.averages import clip, mean_distance, rate_of
-from anydensity._sequence.series.state import EXPERTS, Record
+from anydensity._sequence.averages import clip, mean_distance, rate_of
+from anydensity._sequence.series.state import EXPERTS
 from anydensity._sequence.series.views import PREVIOUS, RECENT, SEASONAL, widening
 
 QUICK, USUAL, STEP, PROFILE, MODE, TAIL, SKEWED = range(EXPERTS)

@@ -13,12 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from anydensity._jit.arrays import Floats
+from anydensity._data.times import week_seconds
+from anydensity._jit.arrays import Floats, Record
+from anydensity._sequence import profiles
 from anydensity._sequence.series import kernel
 from anydensity._sequence.series.experts import DOF, SCALE
 from anydensity._sequence.series.horizons import MIN_STRIDE, QUANTILES, SEASONAL
 from anydensity._sequence.series.sequences import SequenceConfig
-from anydensity._sequence.series.state import HORIZONS, LAST, Record, States
+from anydensity._sequence.series.state import HORIZONS, LAST, States
 from anydensity._sequence.series.trends import HISTORY, Trend
 
 MIN_VALUES = 32  # that a field needs before it can be forecast
@@ -33,6 +35,7 @@ class Forecaster:
 
     config: SequenceConfig
     states: States
+    calendars: Record  # [d]
 
     @property
     def records(self) -> int:
@@ -63,7 +66,11 @@ class Forecaster:
             columns = by_horizon[: len(scored)].T
             return np.array([np.interp(np.log(steps), np.log(scored), it) for it in columns])
 
-        season, factor = kernel.seasons(self.states, j, times, self.config.moments(times))
+        moments = week_seconds(times, self.config.options.timezone)
+        season, factor = profiles.expect_all(self.calendars[j : j + 1], moments)[:, 0].T.astype(
+            float
+        )
+        season += kernel.cycle_at(self.states, j, times)
         changes, weights = kernel.forecasts(self.states, j, len(times))
         changes[:, :SEASONAL] += season[:, None]
         centre = series["levels"][LAST] + (changes * interpolated(weights).T).sum(axis=1)

@@ -12,9 +12,9 @@ forecaster one step ahead is a poor guide to six hours, so each horizon has weig
 
 import math
 
-from anydensity._jit.arrays import Floats, Singles
+from anydensity._jit.arrays import Floats, Record, Singles
 from anydensity._jit.decorators import borrowing_inlined
-from anydensity._sequence.series.averages import mean_distance, rate_of
+from anydensity._sequence.averages import mean_distance, rate_of
 from anydensity._sequence.series.state import (
     FAST,
     FORECASTERS,
@@ -25,7 +25,6 @@ from anydensity._sequence.series.state import (
     MEMORIES,
     MIDDLE,
     SLOW,
-    Record,
 )
 
 TREND = LEVELS  # the forecaster that follows the slope between the two longest levels

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydensity._jit.arrays import Bools, Floats, Ints
+from anydensity._jit.arrays import Bools, Floats, Ints, Record, Singles
 from anydensity._jit.decorators import borrowing_inlined, borrowing_kernel, kernel, subroutine
+from anydensity._sequence.averages import LARGEST, clip, rate_of
 from anydensity._sequence.key_statistics import note_time
 from anydensity._sequence.series import (
     autoregression,
@@ -14,20 +15,16 @@ from anydensity._sequence.series import (
     experts,
     horizons,
     labels,
-    profiles,
     views,
 )
-from anydensity._sequence.series.averages import clip, rate_of
 from anydensity._sequence.series.state import (
     CODES,
     EXPERTS,
     FEATURES,
     FORECASTERS,
-    LARGEST,
     LONG,
     MEMBERS,
     SLOW,
-    Record,
     States,
 )
 from anydensity._sequence.series.views import RECENT, VIEWS
@@ -53,7 +50,7 @@ class Fields(NamedTuple):
 class Records(NamedTuple):
     rows: Floats  # [n, width]
     times: Floats  # [n] seconds since 1970
-    moments: Floats  # [n] seconds since Monday began
+    seasons: Singles  # [n, d, 2] by the calendar, and the factors of the spread; unread if untimed
     inside: Bools  # [n] whether the gate passes it
     slots: Ints  # [n] each one's key among the states, whose last is blank and stays so
 
@@ -90,7 +87,6 @@ class Work(NamedTuple):
 
 class _When(NamedTuple):
     time: float  # or the key's count of records, without a time field
-    moment: float
     pace: float  # 0 while it is unknown
     gap: float  # steps since the key's last record
 
@@ -104,14 +100,19 @@ def estimate(
     for i in range(len(records.slots)):
         slot, row = records.slots[i], records.rows[i]
         key, learning = states.keys[slot], learn and slot < len(states.keys) - 1
-        when = _when(key, fields, records.times[i], records.moments[i])
+        when = _when(key, fields, records.times[i])
         out.near[i] = key.records >= MIN_RECORDS and abs(when.gap) <= FAR
         out.stray[i] = not (records.inside[i] or key.gated)
         if learning:
             key.gated, learning = not records.inside[i], not out.stray[i]
         logs, product = 0.0, 1.0
         for j in range(d):
-            series, calendar = states.series[slot, j], states.calendars[slot, j]
+            series, calendar = states.series[slot, j], (0.0, 1.0)
+            if fields.timed and when.time == when.time:
+                calendar = (
+                    np.float64(records.seasons[i, j, 0]),
+                    np.float64(records.seasons[i, j, 1]),
+                )
             height, out.scales[i, j] = _field(
                 series, calendar, fields, j, when, row[j], learning, out.views[i, j], work
             )
@@ -130,13 +131,13 @@ def estimate(
 
 
 @borrowing_inlined
-def _when(key: Record, fields: Fields, time: float, moment: float) -> _When:
+def _when(key: Record, fields: Fields, time: float) -> _When:
     if not fields.timed:
-        return _When(key.records, np.nan, 1.0, 1.0)
+        return _When(key.records, 1.0, 1.0)
     pace = key.clock[0]
     if time != time:  # with a key it is that key's next record, and without one it is no one's
-        return _When(np.nan, np.nan, pace, 1.0 if fields.keyed else np.inf)
-    return _When(time, moment, pace, (time - key.time) / pace if pace else 1.0)
+        return _When(np.nan, pace, 1.0 if fields.keyed else np.inf)
+    return _When(time, pace, (time - key.time) / pace if pace else 1.0)
 
 
 @borrowing_inlined
@@ -150,8 +151,8 @@ def _note_record(key: Record, time: float, when: _When) -> None:
 
 @borrowing_inlined
 def _field(
-    series: Record, calendar: Record, fields: Fields, j: int, when: _When, value: float,
-    learn: bool, expected: Floats, work: Work,
+    series: Record, calendar: tuple[float, float], fields: Fields, j: int, when: _When,
+    value: float, learn: bool, expected: Floats, work: Work,
 ) -> tuple[float, float]:  # fmt: skip
     """The density of a field's `value`, or 1 if it is missing, and the scale of its residuals."""
     floor, laid = _floor(series, fields, j), work.experts[j]
@@ -161,7 +162,7 @@ def _field(
             experts.start(series)
             series.count = 1.0
         return _unknown(fields.centre[j], fields.scale[j], value, expected, laid, work.weights[j])
-    by_calendar, factor = profiles.expect(calendar, when.moment)
+    by_calendar, factor = calendar
     season = by_calendar + cycles.expect(series, when.time)
     views.expect(series, season, factor, when.gap, work.features, expected)
     experts.lay_out(series, expected, when.gap, floor, laid)
@@ -178,20 +179,16 @@ def _field(
             experts.learn_weights(series, work.parts, height)
         value = clip(value, LARGEST)
         experts.learn_shapes(series, value, min(logarithm, math.log(LARGEST)))
-        _learn(series, calendar, when, value, by_calendar, season, factor, floor, expected, work)
+        _learn(series, when, value, by_calendar, season, factor, floor, expected, work)
     return height, scale
 
 
 @borrowing_inlined
 def _learn(
-    series: Record, calendar: Record, when: _When, value: float, by_calendar: float, season: float,
+    series: Record, when: _When, value: float, by_calendar: float, season: float,
     factor: float, floor: float, expected: Floats, work: Work,
 ) -> None:  # fmt: skip
     error, unit = value - expected[0, RECENT], series.usual_error + floor
-    if when.pace and when.moment == when.moment:
-        profiles.learn_centre(calendar, when.moment, when.pace, value, floor)
-        ratio = (abs(error) + floor) / (expected[1, RECENT] + floor)
-        profiles.learn_spread(calendar, when.moment, when.pace, ratio)
     if when.pace and when.time == when.time:
         level = LONG if series.cycle_steps > (256 if series.period else 4) else SLOW
         deviation = value - by_calendar - series.levels[level] + series.season_levels[level]
@@ -265,12 +262,11 @@ def floor_of(states: States, fields: Fields, j: int) -> float:
 
 
 @kernel
-def seasons(states: States, j: int, times: Floats, moments: Floats) -> Floats:
-    """The first key's season and its spread's factor [2, n], for field j at these times."""
-    out = np.empty((2, len(times)))
+def cycle_at(states: States, j: int, times: Floats) -> Floats:
+    """The first key's other period [n], for field j at these times."""
+    out = np.empty(len(times))
     for i in range(len(times)):
-        season, out[1, i] = profiles.expect(states.calendars[0, j], moments[i])
-        out[0, i] = season + cycles.expect(states.series[0, j], times[i])
+        out[i] = cycles.expect(states.series[0, j], times[i])
     return out
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from anydensity._jit.arrays import Floats, Singles
 from anydensity._jit.decorators import borrowing_inlined
-from anydensity._sequence.series.averages import rate_of
+from anydensity._sequence.averages import rate_of
 from anydensity._sequence.series.state import CODES, LAST_CODE, REPEAT, TOTAL
 
 _PRIOR = 0.5

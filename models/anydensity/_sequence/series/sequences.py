@@ -9,19 +9,19 @@ import numpy as np
 from anydensity._data.context import Context
 from anydensity._data.recoding import Recoding
 from anydensity._data.schema import Schema
-from anydensity._data.times import week_seconds
 from anydensity._densities.base import Distribution
 from anydensity._densities.broad import Broad
 from anydensity._densities.density import Density
-from anydensity._jit.arrays import Bools, Floats, Ints
+from anydensity._jit.arrays import Bools, Floats, Ints, Singles
 from anydensity._options import Options
+from anydensity._sequence.averages import LARGEST
 from anydensity._sequence.cache import room
 from anydensity._sequence.keys import Keys
 from anydensity._sequence.series import kernel, labels
 from anydensity._sequence.series.kernel import Expected, Fields, Records, Work
 from anydensity._sequence.series.members import Independent, Scaled, WithLabels
 from anydensity._sequence.series.residuals import CENTRES, DESIGNS, Residuals
-from anydensity._sequence.series.state import CODES, LARGEST, LAST_CODE, MEMBERS, Shape, States
+from anydensity._sequence.series.state import CODES, LAST_CODE, MEMBERS, Shape, States
 from anydensity._state import Stored
 
 _MAX_CELLS = 2**15  # records times fields in one call, so that its arrays stay in the CPU's cache
@@ -42,10 +42,7 @@ class SequenceConfig:
         own = np.isnan(schema.declared_resolution(options)) & keyed
         prior = broad.centre.clip(-LARGEST, LARGEST), broad.scale.clip(1 / LARGEST, LARGEST)
         fields = Fields(space.resolution, own, *prior, space.sizes, keyed, timed)
-        return cls(broad, options, Shape.of(space, timed), fields)
-
-    def moments(self, times: Floats) -> Floats:
-        return week_seconds(times, self.options.timezone) if self.fields.timed else times
+        return cls(broad, options, Shape.of(space), fields)
 
 
 @dataclass
@@ -56,16 +53,16 @@ class Sequences(Stored):
     residuals: Residuals | None = None
 
     def run(
-        self, config: SequenceConfig, rows: Floats, context: Context, others: Floats,
-        inside: Bools, admitted: Collection[str] | None,
+        self, config: SequenceConfig, rows: Floats, context: Context, seasons: Singles,
+        others: Floats, inside: Bools, admitted: Collection[str] | None,
     ) -> Floats:  # fmt: skip
         """The log density [n] of `rows` [n, width], stacked with the `others` [n] that they have.
 
-        `inside` [n] is the gate's verdict. The keys that are `admitted` then learn their rows. With
-        None, nothing learns.
+        `seasons` are the detector's, and `inside` [n] is the gate's verdict. The keys that are
+        `admitted` then learn their rows. With None, nothing learns.
         """
         shape, learn, out = config.shape, admitted is not None, np.empty(len(rows))
-        d, moments, work = shape.numeric, config.moments(context.times), Work.empty(shape.numeric)
+        d, work = shape.numeric, Work.empty(shape.numeric)
         residuals = self.residuals or Residuals.empty(d)
         self.residuals = residuals if learn else self.residuals
         step = _MAX_CELLS // max(d, 8)
@@ -80,7 +77,7 @@ class Sequences(Stored):
             slots = slots if names else slots.repeat(len(part))
             states, expected = shape.views(blocks), Expected.empty(len(part), d)
             times = np.ascontiguousarray(context.times[some])
-            records = Records(part, times, np.ascontiguousarray(moments[some]), inside[some], slots)
+            records = Records(part, times, seasons[some], inside[some], slots)
             kernel.estimate(states, config.fields, records, learn, expected, work)
             table = np.full((MEMBERS, len(part)), -np.inf)  # the mixtures' score if it is stray
             table[0], table[1] = others[some], expected.log_numbers
@@ -96,14 +93,14 @@ class Sequences(Stored):
             start = some.stop
         return out
 
-    def density(self, config: SequenceConfig, key: str, time: float, others: Density) -> Density:
+    def density(
+        self, config: SequenceConfig, key: str, time: float, others: Density, seasons: Singles
+    ) -> Density:
         """The density that `run` would score a record of this key and time by."""
         space, work = config.broad.space, Work.empty(config.shape.numeric)
         states, expected = self.states_of(config, key), Expected.empty(1, space.numeric)
         times, blank = np.array([time]), np.full((1, space.width), np.nan)
-        records = Records(
-            blank, times, config.moments(times), np.ones(1, bool), np.zeros(1, np.int64)
-        )
+        records = Records(blank, times, seasons[None], np.ones(1, bool), np.zeros(1, np.int64))
         kernel.estimate(states, config.fields, records, False, expected, work)
         if not expected.near[0]:
             return others
@@ -136,17 +133,15 @@ class Sequences(Stored):
             for name in [name for name in blocks if name not in admitted]:
                 del blocks[name]
 
-    def recode(self, recoding: Recoding, timed: bool) -> None:
+    def recode(self, recoding: Recoding) -> None:
         """Follow a change of fields or labels. Each key keeps what it knows of the rest."""
-        old, new = (Shape.of(space, timed) for space in (recoding.before, recoding.after))
+        old, new = Shape.of(recoding.before), Shape.of(recoding.after)
         kept = np.flatnonzero(recoding.numeric >= 0)
         for names, blocks in self.keys.in_groups(old.size):
             moved = np.zeros((len(blocks), new.size))
             source, target = old.views(blocks), new.views(moved)
             target.keys[:] = source.keys
             target.series[:, kept] = source.series[:, recoding.numeric[kept]]
-            if timed:
-                target.calendars[:, kept] = source.calendars[:, recoding.numeric[kept]]
             for was, now, codes in recoding.labels(CODES):
                 target.labels[:, now : now + CODES] = source.labels[:, was : was + CODES]
                 last = source.labels[:, was + LAST_CODE].astype(np.int64)
@@ -159,7 +154,7 @@ class Sequences(Stored):
 
     def _states(
         self, names: list[str], size: int, admitted: Collection[str] | None
-    ) -> tuple[Floats, Ints]:
+    ) -> tuple[Floats, Ints, Singles]:
         if admitted is None:
             return self.keys.copies(names, size)
         if len(self.keys.names) < len(admitted):

@@ -1,7 +1,7 @@
 """A key's state, as NumPy records in one block of bytes. A new key's block is all zeros.
 
 This is a stored format: a change needs a migration. Levels are float64, so that a field near 10⁹
-can vary by 1. Differences and profiles are float32, which keeps 8 timed fields under 24 KB.
+can vary by 1. Differences and profiles are float32.
 """
 
 from typing import Any, NamedTuple
@@ -12,10 +12,6 @@ from anydensity._data.recoding import Widths
 from anydensity._densities.base import Space
 from anydensity._jit.arrays import Floats, Singles
 
-Record = Any
-"""One element of a structured array. Kernels read and write its parts as attributes."""
-
-LARGEST = 1e30  # values are learned as at most this, so that float32 holds their differences
 MEMORIES = (1.0, 4.0, 16.0, 256.0, 4096.0)  # in values, of the levels
 LEVELS = len(MEMORIES)
 LAST, FAST, MIDDLE, SLOW, LONG = range(LEVELS)
@@ -24,8 +20,6 @@ EXPERTS = 7
 MEMBERS = 5  # the key's stack, the product of the fields' densities, and three mixtures
 HORIZONS = (1, 8, 64, 512)  # steps ahead, at which forecasts are scored
 FORECASTERS = 9
-DAY_KNOTS, DAY_SPREADS = 288, 72  # every 5 minutes, and every 20
-WEEK_KNOTS, WEEK_SPREADS = 84, 14  # every 2 hours, and every 12
 CYCLE_KNOTS = 96
 
 KEY = np.dtype(
@@ -76,20 +70,6 @@ SERIES = np.dtype(
     ],
     align=True,
 )
-CALENDAR = np.dtype(
-    [
-        ("base", "f8"),  # the level that the profiles are measured from
-        ("seconds", "f8"),  # that they have learned
-        ("error", "f4"),  # the mean distance from the two together
-        ("day_gain", "f4", 2),
-        ("week_gain", "f4", 2),
-        ("day", "f4", DAY_KNOTS),
-        ("week", "f4", WEEK_KNOTS),
-        ("day_spread", "f4", DAY_SPREADS),  # these two are factors, less 1
-        ("week_spread", "f4", WEEK_SPREADS),
-    ],
-    align=True,
-)
 # A categorical field's counts: their total, its last code + 1, the weight of a repeat, each code's.
 TOTAL, LAST_CODE, REPEAT, CODES = range(4)
 
@@ -99,24 +79,21 @@ class States(NamedTuple):
 
     keys: Any  # [r] of KEY
     series: Any  # [r, d] of SERIES
-    calendars: Any  # [r, d] of CALENDAR; without a time, one that is blank and stays so
     labels: Singles  # [r, cells] one categorical field after another
 
 
 class Shape(NamedTuple):
     numeric: int
     cells: int  # of the categorical fields' counts
-    timed: bool
 
     @classmethod
-    def of(cls, space: Space | Widths, timed: bool) -> "Shape":
-        return cls(space.numeric, int((space.sizes + CODES).sum()), timed)
+    def of(cls, space: Space | Widths) -> "Shape":
+        return cls(space.numeric, int((space.sizes + CODES).sum()))
 
     @property
     def size(self) -> int:
         """Of a block, in float64. It has a spare cell, as an empty view has another numba type."""
-        each = SERIES.itemsize + self.timed * CALENDAR.itemsize
-        return (KEY.itemsize + self.numeric * each + 4 * self.cells) // 8 + 1
+        return (KEY.itemsize + self.numeric * SERIES.itemsize + 4 * self.cells) // 8 + 1
 
     def views(self, blocks: Floats) -> States:
         """Of `blocks` [r, size], which they share."""
@@ -126,9 +103,5 @@ class Shape(NamedTuple):
             return np.ndarray((r, count), kind, blocks, start, (row, kind.itemsize))
 
         after = KEY.itemsize + d * SERIES.itemsize
-        if self.timed:
-            calendars, after = part(CALENDAR, d, after), after + d * CALENDAR.itemsize
-        else:
-            calendars = np.ndarray((r, d), CALENDAR, np.zeros(1, CALENDAR), 0, (0, 0))
         labels = part(np.dtype(np.float32), (row - after) // 4, after)
-        return States(part(KEY, 1, 0)[:, 0], part(SERIES, d, KEY.itemsize), calendars, labels)
+        return States(part(KEY, 1, 0)[:, 0], part(SERIES, d, KEY.itemsize), labels)

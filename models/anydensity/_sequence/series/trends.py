@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Record
 from anydensity._sequence.series.horizons import TREND, mean_age
-from anydensity._sequence.series.state import HORIZONS, LONG, MEMORIES, MIDDLE, SLOW, Record
+from anydensity._sequence.series.state import HORIZONS, LONG, MEMORIES, MIDDLE, SLOW
 
 HISTORY = int(4 * MEMORIES[LONG])  # steps, which hold 98% of the long level's weight
 _DOUBTED, _BELIEVED = 1.5, 2.5  # slopes, in a random walk's standard deviations

@@ -8,20 +8,11 @@
 | `PREVIOUS` | The last value | A low quantile, over 32 values |
 """
 
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined
+from anydensity._sequence.averages import clip, mean_distance, rate_of
 from anydensity._sequence.series import autoregression
-from anydensity._sequence.series.averages import clip, mean_distance, rate_of
-from anydensity._sequence.series.state import (
-    FAST,
-    LAST,
-    LEVELS,
-    LONG,
-    MEMORIES,
-    MIDDLE,
-    SLOW,
-    Record,
-)
+from anydensity._sequence.series.state import FAST, LAST, LEVELS, LONG, MEMORIES, MIDDLE, SLOW
 
 VIEWS = 4
 LONG_RUN, SEASONAL, RECENT, PREVIOUS = range(VIEWS)

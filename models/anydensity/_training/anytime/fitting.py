@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.mode import Mode
 from anydensity._data.ranges import estimate_ranges
 from anydensity._data.schema import Schema
@@ -219,6 +220,7 @@ def _learner(
     estimates = step.estimate(learner, held_out, learn=False)
     context = step.context_of(learner, Table(len(held_out), {}))
     step.detect(learner, held_out, context, estimates, Mode.LEARN)
+    learner.detector.adopt(Incidents(), learner.config.shape)
     learner.detector.review(ensemble.pool, options)
     step.remember(learner, estimates)
     return learner

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from anydensity._anomaly.kernel import Detections, Records
+from anydensity._anomaly.arguments import Detections, Records
+from anydensity._anomaly.state import Shape
 from anydensity._jit.arrays import Floats
 from anydensity._jit.chain import Link, chained
 from anydensity._model import step
@@ -15,14 +16,14 @@ LOG_DENSITY, SURPRISE, STACKED, MEMBERS = 0, 1, 3, 4
 class Links:
     """`score` and `learn` read `rows`, `times`, `pattern` and `state`, and write `results`.
 
-    `state` is a copy of a key's block, which `learn` changes.
+    They write `found` too. `state` is a copy of a key's block, which `learn` changes.
     """
 
-    def __init__(self, rows: Floats, size: int) -> None:
+    def __init__(self, rows: Floats, shape: Shape) -> None:
         self.rows, self.times = rows, np.full((2, 1), np.nan)
-        self.pattern, self.incident = np.zeros((2, 1), np.int64)
-        self._states = np.zeros((2, size))  # the detector wants a blank one after it
-        self._before, self._in_range = np.empty((1, size)), np.ones(1, np.bool_)
+        self.shape, self.pattern = shape, np.zeros(1, np.int64)
+        self._states = np.zeros((2, shape.size))  # the detector wants a blank one after it
+        self.found, self._in_range = Detections.empty(shape, 1, 1), np.ones(1, np.bool_)
         self.state = self._states[0].data.cast("B")
         self._out = self.results = np.empty((MEMBERS, 1))
         self._made: dict[tuple[int, ...], tuple[list[Link], list[Link], object]] = {}
@@ -36,10 +37,10 @@ class Links:
         self.results, self.maps = self._out[:size], learner.detector.maps
         stacked, (times, moments) = self._out[STACKED], self.times
         record = Records(self.rows, stacked, self.pattern, times, moments, self._in_range)
-        out = Detections(self._out[:STACKED], self.incident, self._before)
+        self.found = self.found._replace(scores=self._out[:STACKED])
         for sources, make in (
             *step.estimate_parts(learner, self.rows, self.results[MEMBERS:], stacked),
-            step.detect_part(learner, record, self._states, out),
+            step.detect_part(learner, record, self._states, self.found),
         ):
             if (key := tuple(map(id, sources))) not in old:
                 calls = make()

@@ -5,14 +5,19 @@ counts, waits for `settle`, which comes no later than the next review or the sen
 """
 
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
+from anydensity._anomaly.alert import Event
 from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.patterns import WHOLE
+from anydensity._anomaly.raising import placed
+from anydensity._data.batch import Batch
 from anydensity._data.context import key_of
 from anydensity._data.table import Flat, Table
 from anydensity._data.times import moment_of
+from anydensity._jit.arrays import Singles
 from anydensity._model import step
 from anydensity._model.learner import Learner
 from anydensity._training.single.links import LOG_DENSITY, MEMBERS, STACKED, SURPRISE, Links
@@ -20,13 +25,17 @@ from anydensity._training.single.row import Row
 
 
 class Stepper:
-    """`score` and `learn` decline a record that needs a table's path, such as one out of range."""
+    """`score` and `learn` decline a record that needs a table's path, such as one out of range.
 
-    def __init__(self, learner: Learner) -> None:
-        self.learner, self.lock = learner, threading.Lock()
+    `on_events` gets the events of incidents, whose rows count all that the learner has seen.
+    """
+
+    def __init__(self, learner: Learner, on_events: Callable[[list[Event]], None]) -> None:
+        self.learner, self.lock, self._on_events = learner, threading.Lock(), on_events
         self._room: int | None = None  # records until `settle`; None until `_refresh`
         self._records: list[Flat] = []
         self._results: list[bytes] = []
+        self._seasons: list[Singles] = []
         self._alerts = self._missing = 0
         self._taken: Flat | None = None  # the record that the chains would read now
         self._columns: list[tuple[int, int]] = []
@@ -49,28 +58,44 @@ class Stepper:
         links.learn()
         self._blocks[self._key] = links.state.tobytes()
         self._taken = None
+        if links.found.count.item():
+            self._raise(record)
         self._records.append(record)
         self._results.append(links.results.tobytes())
-        self._alerts += links.incident.item() > 0
+        self._seasons.append(links.found.seasons.copy())
         if len(self._records) == self._room:
             self.settle()
         return True
+
+    def _raise(self, record: Flat) -> None:
+        """Take the notice that the record just learned has left."""
+        learner, found = self.learner, self._links.found
+        self._alerts += found.anomaly.item()
+        if found.notices["event"].item():
+            table, row = Table.from_records([record]), learner.seen + len(self._records)
+            batch = Batch.of(table, self._links.rows, step.context_of(learner, table), row)
+            self._on_events(step.raised_by(learner, batch, found).events)
+        found.count[0] = 0
 
     def settle(self) -> None:
         """Bring the learner up to date. After this it may be read or changed."""
         records, self._records, self._room, self._taken = self._records, [], None, None
         if records:
             results = np.frombuffer(b"".join(self._results)).reshape(len(records), -1).T.copy()
-            alerts, self._alerts, self._results = self._alerts, 0, []
+            seasons = np.concatenate(self._seasons)
+            alerts, self._alerts, self._results, self._seasons = self._alerts, 0, [], []
             learner, table = self.learner, Table.from_records(records)
             rows = learner.schema.encode(table, learn=True)
             estimates = step.observe(learner, rows, results[MEMBERS:], results[STACKED])
             logs = results[LOG_DENSITY]
             estimates = estimates._replace(log_density=logs)
+            context = step.context_of(learner, table)
             if learner.sequential:
-                context = step.context_of(learner, table)
-                estimates = step.condition(learner, rows, context, estimates, logs, Mode.LEARN)
-            step.account(learner, table, estimates, alerts)
+                estimates = step.condition(
+                    learner, rows, context, estimates, logs, seasons, Mode.LEARN
+                )
+            later = step.account(learner, table, estimates, alerts)
+            self._on_events(placed(later, learner.seen - 1, context.times[-1]).events)
             if learner.target:
                 learner.target.update(table)
 
@@ -101,10 +126,10 @@ class Stepper:
         if learner.ensemble is None or learner.options.where or learner.options.transforms:
             return False
         columns = [(id(it), id(it.vocabulary)) for it in learner.schema.columns]
-        size = learner.config.layout.size
-        if columns != self._columns or 8 * size != len(self._links.state):
+        shape = learner.config.shape
+        if columns != self._columns or shape != self._links.shape:
             self._columns, self._row = columns, Row(learner.schema)
-            self._links: Links = Links(self._row.cells, size)
+            self._links: Links = Links(self._row.cells, shape)
         self._links.renew(learner)
         self._blocks = learner.detector.keys.blocks
         room = min(learner.period - learner.unreviewed, learner.ensemble.room)

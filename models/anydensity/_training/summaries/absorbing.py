@@ -56,8 +56,10 @@ def _calibrate(learner: Learner, sample: Draw, estimates: Estimates) -> None:
     if not learner.options.key:
         context, mode = Context(None, sample.times), step.live_mode(learner)
         detections = step.detect(learner, sample.rows, context, estimates, mode)
-        logs = detections.scores[0]
-        step.remember(learner, step.condition(learner, sample.rows, context, estimates, logs, mode))
+        found = detections.scores[0], detections.seasons
+        step.remember(
+            learner, step.condition(learner, sample.rows, context, estimates, *found, mode)
+        )
 
 
 def _note_fields(learner: Learner, summary: Summary, sample: Draw) -> None:

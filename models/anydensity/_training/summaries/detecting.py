@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from anydensity._anomaly.alert import Alert
+from anydensity._anomaly.alert import Alert, Event, Raised
 from anydensity._data.batch import Batch
 from anydensity._data.context import Context
 from anydensity._data.schema import Schema
@@ -17,6 +17,7 @@ from anydensity._jit.arrays import Bools, Floats, Ints
 from anydensity._model import step
 from anydensity._model.learner import Learner
 
+_Numbered = TypeVar("_Numbered", Alert, Event)
 _BLOCK = 4096  # rows at a time; each may need room for a copy of its key's state
 
 
@@ -67,16 +68,22 @@ class ShardId:
         """Numbered on from the model's own incidents."""
         return cls(index, count, model.detector.last_incident)
 
-    def renumber(self, alert: Alert) -> Alert:
-        nth = alert.incident - self.base - 1
-        number = self.base + 1 + nth * self.count + self.index
-        return alert if nth < 0 else replace(alert, incident=number)
+    def renumber(self, raised: Raised) -> Raised:
+        return Raised(
+            [*map(self._renumbered, raised.alerts)], [*map(self._renumbered, raised.events)]
+        )
+
+    def _renumbered(self, it: _Numbered) -> _Numbered:
+        nth = it.incident - self.base - 1
+        return (
+            it if nth < 0 else replace(it, incident=self.base + 1 + nth * self.count + self.index)
+        )
 
 
 def detect_rows(
     learner: Learner, scored: Scored, shard_id: ShardId
-) -> Iterator[tuple[Floats, list[Alert]]]:
-    """Block by block, the log densities given key and time, and the alerts.
+) -> Iterator[tuple[Floats, Raised]]:
+    """Block by block, the log densities given key and time, and the alerts and events.
 
     The learner's detector learns the rows, so it must be the caller's own.
     """
@@ -89,13 +96,15 @@ def detect_rows(
         detections = step.detect(learner, block.rows, context, estimates, mode)
         logs = detections.scores[0]
         if learner.options.key:  # else a task sees only a part of the one sequence
-            logs = step.condition(learner, block.rows, context, estimates, logs, mode).log_density
-        flagged, labels = np.flatnonzero(detections.incidents), block.labels.copy()
+            logs = step.condition(
+                learner, block.rows, context, estimates, logs, detections.seasons, mode
+            ).log_density
+        flagged, labels = detections.notices["row"][: detections.count[0]], block.labels.copy()
         for j, entry in enumerate(entries, -len(entries)):
             assert entry.vocabulary
             known = flagged[block.rows[flagged, j] > 0]
             labels[known, j] = entry.vocabulary.decode(block.rows[known, j])
         part = Table(len(labels), {it.name: labels[:, j] for j, it in enumerate(entries)})
-        alerts = step.alerts_of(learner, Batch.of(part, block.rows, context, start), detections)
-        step.count(learner, 0, 0, len(alerts))
-        yield logs, [shard_id.renumber(alert) for alert in alerts]
+        raised = step.raised_by(learner, Batch.of(part, block.rows, context, start), detections)
+        step.count(learner, 0, 0, len(raised.alerts))
+        yield logs, shard_id.renumber(raised)

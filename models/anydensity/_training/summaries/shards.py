@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from anydensity._anomaly.alert import Alert
+from anydensity._anomaly.alert import Raised
+from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.patterns import WHOLE
-from anydensity._data.context import key_fields
 from anydensity._data.schema import Schema
 from anydensity._densities.base import Sums, add_sums
 from anydensity._ensemble.online import Estimates
@@ -51,6 +51,7 @@ class ShardStats:
     def inform(self, learner: Learner) -> None:
         """The shards now hold the keys. The learner takes their mean calibration, for queries."""
         learner.detector.keys, learner.sequences.keys = Keys(), Keys()
+        learner.detector.incidents = Incidents()
         if self.records:
             for array, total in zip(_calibration(learner), self.calibration, strict=True):
                 array[:] = total / self.records
@@ -74,15 +75,17 @@ class Shard:
             if _shape(kept.schema) != _shape(model.schema):  # it has taken in fields or labels
                 step.recode_keys(self._learner, kept.schema.columns)
         else:
-            detector = replace(model.detector, keys=_share(model.detector.keys, index, count))
+            keys = _share(model.detector.keys, index, count)
+            mine = {
+                key: it for key, it in model.detector.incidents.open.items() if key in keys.names
+            }
+            detector = replace(model.detector, keys=keys, incidents=Incidents(mine))
             sequences = replace(model.sequences, keys=_share(model.sequences.keys, index, count))
             self._learner = replace(model, detector=clone(detector), sequences=clone(sequences))
             self.extra = {"base": model.detector.last_incident}
         self._id, self._now = ShardId(index, count, self.extra["base"]), model.records
 
-    def learn(
-        self, scored: Scored, whole: int, deliver: Callable[[list[Alert]], None]
-    ) -> ShardStats:
+    def learn(self, scored: Scored, whole: int, deliver: Callable[[Raised], None]) -> ShardStats:
         """Score and learn this shard's rows of a batch of `whole`. Silence has the row -1."""
         learner, scores = self._learner, np.zeros(3)
         detector, keys, start = learner.detector, learner.detector.keys, 0
@@ -92,21 +95,16 @@ class Shard:
         stride, present = max(whole / max(len(scored.rows), 1), 1), set(scored.keys.tolist())
         detector.totals[0] = self._now / stride
         _scale_clocks(keys, present, 1 / stride)
-        for log_density, alerts in detect_rows(learner, scored, self._id):
+        for log_density, raised in detect_rows(learner, scored, self._id):
             rows = slice(start, start := start + len(log_density))
             in_range = scored.inside[rows]
             baseline = scored.baseline[rows]
             scores += in_range.sum(), log_density[in_range].sum(), baseline[in_range].sum()
-            deliver(alerts)
+            deliver(raised)
         _scale_clocks(keys, present, stride)
         # A batch's partitions are not in step, so silence is measured up to its start.
         detector.totals[0] = self._now
-        deliver(
-            [
-                self._id.renumber(Alert(-1, incident, key_fields(key, learner.options), None))
-                for key, incident in step.review_keys(learner)
-            ]
-        )
+        deliver(self._id.renumber(step.review_keys(learner)))
         counts = {name: getattr(keys, name) for name in ("silent", "expired", "overflow")}
         counts["active"] = len(keys.blocks) - keys.silent
         weighted = tuple(start * array.astype(np.float64) for array in _calibration(learner))

@@ -7,17 +7,34 @@ from 0 to 1, is the slope of a regression of the values on what it said before i
 a field without that period pays nothing for it. A spread's profile is a factor in each bin.
 """
 
+import numpy as np
+
 from anydensity._data.times import DAY, WEEK
-from anydensity._jit.arrays import Singles
-from anydensity._jit.decorators import borrowing_inlined
-from anydensity._sequence.series.averages import clip, mean_distance, rate_of
-from anydensity._sequence.series.state import (
-    DAY_KNOTS,
-    DAY_SPREADS,
-    WEEK_KNOTS,
-    WEEK_SPREADS,
-    Record,
+from anydensity._jit.arrays import Floats, Record, Singles
+from anydensity._jit.decorators import borrowing_inlined, kernel, subroutine
+from anydensity._sequence.averages import clip, mean_distance, rate_of
+
+DAY_KNOTS, DAY_SPREADS = 288, 72  # every 5 minutes, and every 20
+WEEK_KNOTS, WEEK_SPREADS = 84, 14  # every 2 hours, and every 12
+CALENDAR = np.dtype(
+    [
+        ("base", "f8"),  # the level that the profiles are measured from
+        ("seconds", "f8"),  # that they have learned
+        ("error", "f4"),  # the mean distance from the two together
+        ("step", "f4"),  # the mean distance from the last few values, at any time of day
+        ("day_gain", "f4", 2),
+        ("week_gain", "f4", 2),
+        ("day", "f4", DAY_KNOTS),
+        ("week", "f4", WEEK_KNOTS),
+        ("day_spread", "f4", DAY_SPREADS),  # these two are factors, less 1
+        ("week_spread", "f4", WEEK_SPREADS),
+        # For each bin of the day: the last day with an incident there, and how many in a row.
+        ("incident_day", "u1", DAY_SPREADS),
+        ("incident_days", "u1", DAY_SPREADS),
+    ],
+    align=True,
 )
+"""One field's profiles, in its key's block. This is a stored format."""
 
 _DAYS, _WEEKS = 8.0, 4.0  # that the profiles remember
 _BASE_SECONDS = 3 * DAY  # a shorter memory would take the weekend for a change of level
@@ -25,6 +42,8 @@ _SETTLING_SECONDS = 2 * DAY  # so long, the daily profile takes errors whole, an
 _MAX_ERRORS, _MAX_FIRST_ERRORS = 4.0, 1000.0  # mean errors that one value may move a profile by
 _SPREAD_PRIOR, _MAX_SPREAD_STEP = 8.0, 8.0  # values that a factor of 1 counts for; times the factor
 _MIN_SPREAD = 1 / 32
+_STEP_MEMORY, _MAX_STEPS = 16384.0, 20.0  # values; usual steps that one counts for
+_RECURRING = 3  # days in a row, after which an incident at the same time is a daily job
 
 
 @borrowing_inlined
@@ -66,8 +85,23 @@ def expect(calendar: Record, moment: float) -> tuple[float, float]:
     season += gain(calendar.week_gain) * interpolate(
         calendar.week, WEEK_KNOTS, of_week * WEEK_KNOTS
     )
+    return season, _factor(calendar, of_day, of_week)
+
+
+@borrowing_inlined
+def _factor(calendar: Record, of_day: float, of_week: float) -> float:
     by_day = 1.0 + calendar.day_spread[int(of_day * DAY_SPREADS)]
-    return season, by_day * (1.0 + calendar.week_spread[int(of_week * WEEK_SPREADS)])
+    return float(by_day * (1.0 + calendar.week_spread[int(of_week * WEEK_SPREADS)]))
+
+
+@kernel
+def expect_all(calendars: Record, moments: Floats) -> Singles:
+    """The seasons and factors [n, d, 2] of `calendars` [d], at `moments` [n]."""
+    out = np.empty((len(moments), len(calendars), 2), np.float32)
+    for i in range(len(moments)):
+        for j in range(len(calendars)):
+            out[i, j, 0], out[i, j, 1] = expect(calendars[j], moments[i])
+    return out
 
 
 @borrowing_inlined
@@ -104,11 +138,39 @@ def learn_centre(calendar: Record, moment: float, pace: float, value: float, flo
             learn_gain(calendar.week_gain, week, error, unit, pace / (2 * WEEK))
 
 
+@subroutine
+def learn_recurring(
+    calendar: Record, time: float, moment: float, pace: float, value: float, floor: float
+) -> bool:
+    """Note a value of an incident. It is learned, whole, only if that has become a daily one."""
+    of_day, day = _phases(moment)[0], int(np.floor((time - moment % DAY) / DAY + 0.5)) & 255
+    at = int(of_day * DAY_SPREADS)
+    if day != calendar.incident_day[at]:
+        again = (day - calendar.incident_day[at]) & 255 == 1
+        calendar.incident_days[at] = min(calendar.incident_days[at] + 1, _RECURRING) if again else 1
+        calendar.incident_day[at] = day
+    if calendar.incident_days[at] < _RECURRING or 2 * pace > DAY:
+        return False
+    said = interpolate(calendar.day, DAY_KNOTS, of_day * DAY_KNOTS)
+    week = interpolate(calendar.week, WEEK_KNOTS, _phases(moment)[1] * WEEK_KNOTS)
+    error = value - calendar.base - said - gain(calendar.week_gain) * week
+    move(
+        calendar.day, DAY_KNOTS, of_day * DAY_KNOTS, knot_rate(pace * DAY_KNOTS / DAY, 0, 1) * error
+    )
+    learn_gain(calendar.day_gain, said, error, calendar.error + floor, pace / (2 * DAY))
+    return True
+
+
 @borrowing_inlined
-def learn_spread(calendar: Record, moment: float, pace: float, ratio: float) -> None:
-    """`ratio` is an error over the size that was expected of it, the present factors included."""
-    of_day, of_week = _phases(moment)
-    step, count = min(ratio, _MAX_SPREAD_STEP) - 1, calendar.seconds / pace
+def learn_spread(
+    calendar: Record, moment: float, pace: float, distance: float, floor: float
+) -> None:
+    """Learn a value's `distance` from the last few, less their season."""
+    (of_day, of_week), count = _phases(moment), calendar.seconds / pace
+    expected = (calendar.step or distance) * _factor(calendar, of_day, of_week) + floor
+    rate = rate_of(max(count - 1, 0.0), _STEP_MEMORY)
+    calendar.step += rate * (min(distance, _MAX_STEPS * expected) - calendar.step) + 1e-37
+    step = min((distance + floor) / expected, _MAX_SPREAD_STEP) - 1
     if 2 * pace <= DAY:
         values = min(count, 2 * _DAYS * DAY / pace) / DAY_SPREADS
         _scale(calendar.day_spread, int(of_day * DAY_SPREADS), step / (_SPREAD_PRIOR + values))

@@ -2,6 +2,7 @@
 
 from anydensity._jit.decorators import inlined
 
+LARGEST = 1e30  # values are learned as at most this, so that float32 holds their differences
 MAX_RATIO = 6.0  # a distance counts for at most this many of their mean
 
 

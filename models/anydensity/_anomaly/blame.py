@@ -1,0 +1,107 @@
+"""The fields that are to blame for a record, from the evidence that the detector had of it.
+
+A field is `{"name", "value", "contribution", "direction", "expected"}`. Where no field stands out
+by itself, the blame goes to those that do not fit the others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anydensity._anomaly.notices import Z_99
+from anydensity._data.schema import Field
+from anydensity._densities.base import Member
+from anydensity._jit.arrays import Floats, Record
+from anydensity._queries.explain import Blame, blame_category
+from anydensity._queries.situation import floor
+from anydensity._sequence import member
+from anydensity._sequence.deferred import Copy
+from anydensity._sequence.layout import Layout
+from anydensity._sequence.own import GlobalPrior
+
+_MOST_FIELDS = 5
+_CLEAR = 7.0  # evidence from which a field stands out by itself: 4.4 σ in every view
+_NOTABLE = 3.5  # and from which it is not ordinary
+_FLAT_SPAN = 3.0  # scales, over which a value that has nothing to do with the others might lie
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A record, and what was normal just before it. Later learning changes none of it."""
+
+    entries: list[Field]
+    row: Floats
+    labels: dict[str, str | None]  # of the categorical fields
+    findings: Record  # [width] of FINDING
+    members: Floats  # the key's own
+    layout: Layout
+    prior: GlobalPrior
+    settled: Member | Copy | None  # the pool's best member, some time before
+
+    def for_alert(self) -> list[Blame]:
+        """The fields, most to blame first."""
+        return [blame for blame, _ in self._ranked()]
+
+    def for_incident(self) -> list[Blame]:
+        """The same, less the ordinary ones. The first stays, as part of an unusual whole."""
+        (first, _), *rest = self._ranked()
+        least = max(first["contribution"] / 2, _NOTABLE)
+        chosen = [first, *(it for it, blamed in rest if blamed or it["contribution"] >= least)]
+        return [
+            it | {"direction": "unusual"} if it["direction"] == "ordinary" else it for it in chosen
+        ]
+
+    def _ranked(self) -> list[tuple[Blame, bool]]:
+        findings, d = self.findings.copy(), self.layout.d
+        unusual = np.zeros(len(findings), np.bool_)
+        if np.nanmax(findings["evidence"]) < _CLEAR and (~np.isnan(self.row)).sum() > 1:
+            unusual = self._relate(findings)
+        order = np.argsort(-findings["evidence"], kind="stable")[:_MOST_FIELDS]
+        order = order[~np.isnan(self.row[order])].tolist()
+        tables = member.label_shares(self.members, self.layout, self.prior)
+        ranked = []
+        for j in order:
+            entry, finding = self.entries[j], findings[j]
+            if j < d:
+                told = _number(float(self.row[j]), finding, floor(entry), bool(unusual[j]))
+            else:
+                told = blame_category(entry, int(self.row[j]), tables[j - d])
+                told["value"] = self.labels.get(entry.name, told["value"])
+                told["direction"] = "unusual" if finding["evidence"] > _NOTABLE else "ordinary"
+            contribution = {"contribution": float(finding["evidence"])}
+            ranked.append(({"name": entry.name} | told | contribution, bool(finding["blamed"])))
+        return ranked
+
+    def _relate(self, findings: Record) -> np.ndarray:
+        """Raise the `findings` of the fields that are further out given the others. Returns which."""
+        d, evidence, alone = self.layout.d, findings["evidence"], findings["evidence"].copy()
+        [reference] = member.unpack(
+            self.members, self.layout, self.prior, findings["season"][:d], 1
+        )
+        seen, medians, spreads = reference.given_the_others(self.row)
+        together = 4 * np.log1p(np.square((self.row[seen] - medians) / spreads) / 4)
+        some = (together > np.maximum(evidence[seen], _NOTABLE)) & (evidence[seen] > 0)
+        at, reach = seen[some], Z_99 * spreads[some]
+        evidence[at], findings["median"][at] = together[some], medians[some]
+        findings["low"][at], findings["high"][at] = medians[some] - reach, medians[some] + reach
+        if self.settled and np.nanmax(evidence) < _CLEAR:
+            settled = self.settled() if isinstance(self.settled, Copy) else self.settled
+            rows = np.where(np.eye(len(self.row) + 1, len(self.row), -1), np.nan, self.row)
+            whole, *others = settled.logpdf(rows)
+            spans = np.r_[_FLAT_SPAN * self.prior.scale, self.prior.sizes]
+            odds = np.array(others) - whole - np.log(spans)  # of such a value, as in `explain`
+            evidence[:] = np.where(
+                (odds > np.maximum(evidence, _NOTABLE)) & (alone > 0), odds, evidence
+            )
+        return np.asarray(evidence > alone)
+
+
+def _number(value: float, finding: Record, lowest: float, unusual: bool) -> Blame:
+    expected = {name: max(float(finding[name]), lowest) for name in ("low", "median", "high")}
+    if finding["stuck"] and expected["low"] <= value <= expected["high"]:
+        direction = "stuck"
+    elif unusual or expected["low"] <= value <= expected["high"]:
+        direction = "unusual" if finding["evidence"] > _NOTABLE else "ordinary"
+    else:
+        direction = "high" if value > expected["high"] else "low"
+    return {"value": value, "contribution": 0.0, "direction": direction, "expected": expected}

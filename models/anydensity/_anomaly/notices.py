@@ -1,0 +1,49 @@
+"""What the kernel writes down of a record that raises an alert or an event, before it is learned."""
+
+import math
+
+import numpy as np
+
+from anydensity._anomaly import drift, views
+from anydensity._anomaly.arguments import Detections, Key
+from anydensity._anomaly.state import LONG_RUN
+from anydensity._jit.arrays import Record
+from anydensity._jit.decorators import borrowing_inlined, subroutine
+from anydensity._sequence.layout import Layout
+
+Z_99 = 2.326  # an expected range runs from the 1st percentile to the 99th
+
+
+@subroutine
+def add(
+    out: Detections, row: int, incident: int, event: int, key: Key, layout: Layout, readings: Record
+) -> None:
+    place = out.count[0]
+    out.count[0] += 1
+    notice = out.notices[place]
+    notice.row, notice.incident, notice.event, notice.since = row, incident, event, key.head.since
+    for cell in range(layout.size):
+        out.members[place, cell] = key.state[cell]
+    for j in range(len(readings)):
+        field, reading, finding = key.fields[j], readings[j], out.findings[place, j]
+        finding.evidence, finding.season = np.nan, reading.season
+        if reading.value != reading.value:
+            continue
+        lately = max(reading.evidence, field.evidence, 0.0)
+        drifted = reading.drift > max(drift.THRESHOLD / 2, lately)
+        finding.evidence = 0.0 if reading.excused else reading.drift if drifted else lately
+        finding.blamed, finding.stuck = field.blamed, reading.stuck
+        if j < layout.d:
+            _expect(field, reading, drifted, finding)
+
+
+@borrowing_inlined
+def _expect(field: Record, reading: Record, drifted: bool, finding: Record) -> None:
+    view = views.strongest(reading)
+    centre, variance = views.centre(field, reading, view), views.variance(field, reading, view)
+    if drifted:
+        centre, variance = field.anchor + reading.season, field.anchor_variance
+    reach = Z_99 * math.sqrt(variance) * (1.0 if view == LONG_RUN else reading.factor)
+    finding.low, finding.median, finding.high = centre - reach, centre, centre + reach
+    if view == LONG_RUN and views.has_ratios(field) and not drifted:
+        finding.low = centre * math.exp(-reach / centre)

@@ -1,0 +1,105 @@
+"""The thresholds at which incidents open, from the peaks of earlier records.
+
+Neighbouring records are no independent trials, so each block of 32 gives one peak for each channel.
+The highest 30% of them are an exponential tail, with a scale from their mean excess:
+
+    threshold = edge + margin · scale · log(the tail's share / the rate of incidents for a block)
+
+Incidents are left out, so that one does not hide the next. Only where a key has far more of them
+than its rate allows does the threshold rise to their peaks: what it does that often is ordinary.
+"""
+
+import math
+
+from anydensity._anomaly.state import CHANNELS, PEAK_BINS
+from anydensity._jit.arrays import Record, Singles
+from anydensity._jit.decorators import borrowing_inlined, subroutine
+
+BLOCK = 32
+MIN_BLOCKS = 6  # before there is a threshold
+_PER_UNIT = 24.0  # bins for each unit of log(1 + peak); the last starts at 51
+_MEMORY = 2048.0  # blocks
+_TAIL_SHARE = 0.3
+_MAX_EXCESS = 6.0  # times the tail's median excess, so that faults do not stretch it
+_LEAST_SCALE = 0.05  # of the edge
+_LEAST_RISE = 0.25  # from the median peak to the threshold, as for a key that never varies
+# Real tails are heavier than exponential, the more so the fewer fields are averaged.
+_MARGIN, _NARROW_MARGIN = 1.22, 0.39
+_OFTEN, _FREE_INCIDENTS = 12.0, 4.0  # times the rate, and how many more, before thresholds rise
+_PEERS_WORTH = 8.0  # blocks of a key's own
+_YOUNG_RECORDS = 16.0  # a key's thresholds are 1 + this / its records times higher
+
+
+@borrowing_inlined
+def _peak_at(place: float) -> float:
+    return math.expm1(place / _PER_UNIT)
+
+
+@borrowing_inlined
+def count(counts: Singles, highest: Record) -> None:
+    """Add each channel's `highest` to `counts` [CHANNELS, PEAK_BINS]."""
+    for channel in range(CHANNELS):
+        counts[channel, int(min(_PER_UNIT * math.log1p(highest[channel]), PEAK_BINS - 1))] += 1
+
+
+@subroutine
+def _quantile(counts: Singles, others: Singles, worth: float, channel: int, above: float) -> float:
+    """The peak with so many `above` it, among `counts` + `worth` · `others`; 0 if there are fewer."""
+    for place in range(PEAK_BINS - 1, -1, -1):
+        here = counts[channel, place] + worth * others[channel, place]
+        if here >= above:
+            return _peak_at(place + 1 - above / here)
+        above -= here
+    return 0.0
+
+
+@subroutine
+def learn(peaks: Record, highest: Record) -> float:
+    """Add an ordinary block, and fit the tails when that is due. Returns the share that is kept."""
+    count(peaks.counts, highest)
+    peaks.blocks += 1
+    peaks.weight += 1
+    if peaks.blocks < MIN_BLOCKS or (peaks.blocks > 64 and peaks.blocks % 8):
+        return 1.0
+    kept = min(_MEMORY / peaks.weight, 1.0)
+    decay(peaks.counts, kept)
+    peaks.weight *= kept
+    counts, tail = peaks.counts, _TAIL_SHARE * peaks.weight
+    for channel in range(CHANNELS):
+        edge = _quantile(counts, counts, 0.0, channel, tail)
+        most = _MAX_EXCESS * (_quantile(counts, counts, 0.0, channel, tail / 2) - edge)
+        excess = 0.0
+        for place in range(PEAK_BINS):
+            if counts[channel, place]:
+                excess += counts[channel, place] * min(max(_peak_at(place + 0.5) - edge, 0.0), most)
+        peaks.median[channel] = _quantile(counts, counts, 0.0, channel, peaks.weight / 2)
+        peaks.edge[channel], peaks.scale[channel] = edge, max(excess / tail, _LEAST_SCALE * edge)
+    return float(kept)
+
+
+@subroutine
+def decay(counts: Singles, kept: float) -> None:
+    for channel in range(CHANNELS if kept < 1 else 0):
+        for place in range(PEAK_BINS):
+            left = counts[channel, place] * kept
+            counts[channel, place] = left if left > 1e-6 else 0.0
+
+
+@subroutine
+def set_thresholds(key: Record, peers: Record, rate: float, width: int) -> None:
+    """From the key's own peaks and its `peers`', for `rate` incidents a record of `width` fields."""
+    own, target = key.peaks, rate * BLOCK
+    mine = own.weight if own.blocks >= MIN_BLOCKS else 0.0
+    theirs = _PEERS_WORTH if peers.blocks >= MIN_BLOCKS else 0.0
+    if not mine + theirs:
+        return
+    share = mine / (mine + theirs)
+    reach = (_MARGIN + _NARROW_MARGIN / math.sqrt(width)) * math.log(_TAIL_SHARE / target)
+    often = _OFTEN * target * own.weight + _FREE_INCIDENTS
+    for channel in range(CHANNELS):
+        threshold = share * (own.edge[channel] + reach * own.scale[channel])
+        threshold += (1 - share) * (peers.edge[channel] + reach * peers.scale[channel])
+        threshold *= 1 + _YOUNG_RECORDS / key.records
+        frequent = _quantile(own.counts, key.incident_peaks, 1.0, channel, often)
+        key.medians[channel] = share * own.median[channel] + (1 - share) * peers.median[channel]
+        key.thresholds[channel] = max(threshold, frequent, key.medians[channel] + _LEAST_RISE)
