@@ -66,7 +66,7 @@ class Shared(NamedTuple):
 
     calibration: Calibration
     peaks: Record  # [1] of PEAKS
-    burstiness: Floats  # [width or more] one less the keys' mean share of each field's excess
+    burstiness: Floats  # [width or more, 2] one less the keys' mean `excess_share`
     totals: Floats  # the counts of records and of incidents, then the whole feed's clock
 
 

@@ -1,16 +1,18 @@
 """When a key's incident opens, is updated and resolves.
 
-Three *channels* add up evidence: one record's sudden part, and the mean strength of about 4 records
+Three *channels* add up evidence: one record's sudden part, and the mean strength of about 3 records
 and of about 12. A channel's *height* is 0 at its median peak and 1 at its threshold (`peaks.py`).
 An incident opens when a height passes 1, or a field drifts (`drift.py`). It has recovered once all
 have been under 0.3 for a while, and it becomes normal when it has lasted.
 """
 
+import math
 from typing import NamedTuple
 
 from anydensity._anomaly import drift, peaks
 from anydensity._anomaly.arguments import Policy
-from anydensity._anomaly.state import CHANNELS, RECENT, SHORT, SUDDEN, SUSTAINED
+from anydensity._anomaly.state import CHANNELS, SHORT, SUDDEN, SUSTAINED
+from anydensity._anomaly.views import BLAMED
 from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined, subroutine
 from anydensity._jit.logs import log
@@ -21,12 +23,13 @@ NOTHING, OPENED, UPDATED, RECOVERED, BECAME_NORMAL = range(5)
 _PATIENCE, _PATIENCE_SECONDS = 4.0, 300.0  # both, of calm, resolve an incident
 _LASTING = 512.0  # records after which an incident is normal, without a clock
 _LASTING_SECONDS, _LEAST_LASTING = 6 * 3600.0, 128.0  # and with one, both of these
+_LONGEST_SECONDS = 24 * 3600.0  # for a gross fault, which takes longer
 _MEMORY_PARTS = 32.0  # or one part in so many of the user's memory
 _LONGEST_STEP = 604.8  # seconds that a record counts for: 1/week is at most one in 1,000 records
 _MAX_RATE = 1 / 256  # an incident's records must be few among the rest
-BLAMED = 6.0  # the mean evidence from which a field is to blame: 3.7 σ in every view
 EVIDENCE_RATE = 0.3  # of that mean
-_SHORT_RATE, _SUSTAINED_RATE = 0.25, 0.08
+_SHORT_RATE, _SUSTAINED_RATE = 0.35, 0.08
+_DISCOUNT = 0.8  # the quick channels lose this share of a lasting rise, which is the slow one's
 _MAX_HEIGHT = 4.0  # thresholds that a record counts for, so that a gross fault resolves soon
 _CALM = 0.3
 _SETTLING = 64  # a key's first records, which give no peaks
@@ -39,7 +42,8 @@ class Limits(NamedTuple):
 
     rate: float  # of incidents
     patience: float  # calm records that resolve one
-    lasting: float  # records after which it is normal
+    lasting: float  # records after which it is normal, times its mean height
+    longest: float  # but no more than these
 
 
 @borrowing_inlined
@@ -47,20 +51,23 @@ def limits_of(policy: Policy, pace: float) -> Limits:
     """For a key that has a record every `pace` seconds, or 0 if that is unknown."""
     rate = policy.incidents_per_second * min(pace, _LONGEST_STEP) or policy.incident_rate
     if not pace:
-        return Limits(min(rate, _MAX_RATE), _PATIENCE, _LASTING)
+        return Limits(min(rate, _MAX_RATE), _PATIENCE, _LASTING, _LASTING)
     lasting = max(_LASTING_SECONDS / pace, _LEAST_LASTING)
+    longest = max(_LONGEST_SECONDS / pace, lasting)
     if policy.memory:
-        lasting = max(policy.memory / _MEMORY_PARTS / pace, 2.0 * CANDIDATE_AGE)
-    return Limits(min(rate, _MAX_RATE), max(_PATIENCE_SECONDS / pace, _PATIENCE), lasting)
+        lasting = longest = max(policy.memory / _MEMORY_PARTS / pace, 2.0 * CANDIDATE_AGE)
+    return Limits(min(rate, _MAX_RATE), max(_PATIENCE_SECONDS / pace, _PATIENCE), lasting, longest)
 
 
 @borrowing_inlined
 def add_evidence(key: Record, sudden: float, strength: float) -> None:
     channels = key.channels
-    channels[SUDDEN] = sudden
+    raised = _DISCOUNT * max(math.sqrt(key.slow) - key.mean, 0.0)
+    channels[SUDDEN] = max(sudden - raised, 0.0)
     for channel, rate in ((SHORT, _SHORT_RATE), (SUSTAINED, _SUSTAINED_RATE)):
         most = _MAX_HEIGHT * (key.thresholds[channel] or BLAMED)
-        channels[channel] += rate * (min(strength, most) - channels[channel]) + 1e-30
+        value = max(strength - raised, 0.0) if channel == SHORT else strength
+        channels[channel] += rate * (min(value, most) - channels[channel]) + 1e-30
     for channel in range(CHANNELS):
         key.highest[channel] = max(key.highest[channel], channels[channel])
 
@@ -100,7 +107,9 @@ def decide(key: Record, height: float, time: float, limits: Limits) -> int:
         return OPENED if incident.held else NOTHING
     if incident.calm >= limits.patience:
         return RECOVERED
-    return BECAME_NORMAL if incident.age >= limits.lasting else NOTHING
+    incident.height += (height - incident.height) / (incident.age + 1)
+    lasting = limits.lasting * max(incident.height, 1.0)
+    return BECAME_NORMAL if incident.age >= min(lasting, limits.longest) else NOTHING
 
 
 @subroutine
@@ -111,7 +120,7 @@ def blame(key: Record, fields: Record, readings: Record) -> None:
         if field.blamed or reading.value != reading.value or reading.excused:
             continue
         if field.evidence > BLAMED or reading.drift > drift.THRESHOLD:
-            field.blamed, field.before = 1.0, field.levels[RECENT]
+            field.blamed = 1.0
             key.incident.blamed += 1
 
 
@@ -156,7 +165,7 @@ def close(key: Record, fields: Record, accepted: bool) -> None:
         fields[j].blamed = 0.0
         fields[j].evidence = min(fields[j].evidence, 1.0)
     incident.open = incident.held = incident.age = incident.blamed = 0.0
-    incident.reported = incident.reported_strength = 0.0
+    incident.reported = incident.reported_strength = incident.height = 0.0
     incident.calm = 1.0
 
 

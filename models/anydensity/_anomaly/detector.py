@@ -85,7 +85,7 @@ class Detector(Stored):
     tail_counts: Singles = field(default_factory=lambda: np.zeros(BINS, np.float32))
     shares: Singles = field(default_factory=lambda: np.ones(BINS, np.float32))
     peaks: Floats = field(default_factory=lambda: np.zeros(PEAKS.itemsize // 8))  # of all keys
-    burstiness: Floats = field(default_factory=lambda: np.zeros(MAX_FIELDS))
+    burstiness: Floats = field(default_factory=lambda: np.zeros((MAX_FIELDS, 2)))
     totals: Floats = field(default_factory=lambda: np.zeros(2 + at.CLOCK_SIZE))
     swept: float = 0.0
     broad: Broad | None = None  # the pool's, as it was at the last review
@@ -97,7 +97,7 @@ class Detector(Stored):
         n = max(len(self.maps), 1 + max(self.patterns.maps.values(), default=WHOLE))
         require_shapes(self, np.float64, maps=(n, at.MAP_SIZE), totals=(2 + at.CLOCK_SIZE,))
         require_shapes(self, np.float64, tail=(len(calibration.FIRST_TAIL),))
-        require_shapes(self, np.float64, peaks=(PEAKS.itemsize // 8,), burstiness=(MAX_FIELDS,))
+        require_shapes(self, np.float64, peaks=(PEAKS.itemsize // 8,), burstiness=(MAX_FIELDS, 2))
         require_shapes(self, np.float32, counts=(n, BINS), tail_counts=(BINS,), shares=(BINS,))
 
     def run(
@@ -159,7 +159,8 @@ class Detector(Stored):
     @property
     def settled_member(self) -> Member | Copy | None:
         """`settled`, which may still have to be called."""
-        return cast(Member | Copy | None, vars(self)["settled"])
+        held = vars(self)["settled"]
+        return held if isinstance(held, Copy) else self.settled
 
     @property
     def last_incident(self) -> int:
@@ -240,7 +241,7 @@ class Detector(Stored):
             self.maps[0], self.counts[0] = DEFAULT_MAP, 0
             self.tail[:], self.tail_counts[:], self.shares[:] = calibration.FIRST_TAIL, 0, 1
         places = recoding.columns
-        self.burstiness[: len(places)] = np.where(places < 0, 0, self.burstiness[places])
+        self.burstiness[: len(places)] = np.where(places[:, None] < 0, 0, self.burstiness[places])
         for names, blocks in self.keys.in_groups(old.size):
             self.keys.put(names, recoded(blocks, old, new, recoding, config.setting.prior))
         self.settled = None

@@ -126,12 +126,13 @@ def _score(
     pattern = YOUNG if young else records.patterns[i]
     scale = calibration.Scale(shared.calibration, pattern, key.state[at.QUANTILE_MAP :])
     surprise, p_value = calibration.calibrate(scale, raw)
+    strength = scoring.strength(evidence, centred)
+    p_value = max(p_value, scoring.least_p_value(head, evidence, strength))
     out.scores[0, i], out.scores[1, i], out.scores[2, i] = found.log_density, surprise, p_value
     rate, grown = policy.alert_rate, calibration.is_grown(scale)
     if policy.alerts_per_second and shared.totals[2]:
         rate = min(policy.alerts_per_second * shared.totals[2], 0.5)
-    strength, counted, counted_p = scoring.strength(evidence, centred), evidence, p_value
-    counted_strength = strength
+    counted, counted_strength, counted_p = evidence, strength, p_value
     if policy.ruled:
         left = reading.excuse(key, policy, layout.d, scratch, readings)
         counted = scoring.combine(readings, False)
@@ -140,9 +141,8 @@ def _score(
             centred = scoring.centred(head, rest, counted.trust)
         counted_strength = scoring.strength(counted, centred)
         if left < found.observed:
-            counted_p = calibration.calibrate(scale, scoring.score(head, counted, centred, False))[
-                1
-            ]
+            rest = scoring.score(head, counted, centred, False)
+            counted_p = calibration.calibrate(scale, rest)[1]
     out.anomaly[i] = grown and max(p_value, counted_p) <= rate
     p_value, counted_p = (p_value, max(p_value, counted_p)) if grown else (1.0, 1.0)
     scores = raw, surprise, p_value, counted_p, joint, strength, counted_strength, counted.sudden

@@ -4,20 +4,22 @@ from anydensity._anomaly import calibration, decision, reading, references, scor
 from anydensity._anomaly.arguments import Key, Setting, Shared, Verdict, When
 from anydensity._anomaly.decision import OPENED
 from anydensity._anomaly.state import LONG_RUN, PREVIOUS
-from anydensity._anomaly.views import NEAR, ORDINARY
+from anydensity._anomaly.views import NEAR, ORDINARY, RECENT_MEMORY
 from anydensity._data.times import DAY
 from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined, subroutine
 from anydensity._sequence import estimate, key_statistics, profiles
 from anydensity._sequence import layout as at
-from anydensity._sequence import work as w
 from anydensity._sequence.averages import LARGEST, clip
 from anydensity._sequence.estimate import CANDIDATE_AGE, Estimate
 
 _STRANGE = 0.02  # the p-value under which the reference model leaves a lone record out
 _MATURE = 256  # records before it does
-_UNHEARD_OF = 1e-4  # the p-value under which a record of a run is left out of the calibration
-_ONSET = 16  # an incident's first records, whose other scores do count
+# The first records of a run of strange ones may be about to open an incident. With a p-value this
+# low, they are left out of the calibration.
+_ONSET, _UNHEARD_OF = 16, 1e-4
+# Until its profile is known, a daily cycle is error. So long, variances remember little.
+_UNSEASONED, _FIRST_MEMORY = 4 * 86400.0, 12 * 3600.0
 _EXTREME = 1e8  # z² of a value that no profile learns
 _SETTLED, _PEERS_MEMORY = 128, 4096.0  # values before a key's field counts as a peer; of their mean
 
@@ -41,8 +43,8 @@ def learn(
     head, incident, layout = key.head, key.head.incident, setting.layout
     strange, held = verdict.p_value < _STRANGE, incident.held > 0
     in_run = estimate.note_strange(key.state, strange)
-    unheard_of = verdict.p_value < _UNHEARD_OF and (held or key.state[at.STRANGE_RATE] > 0.2)
-    if not (unheard_of or (held and incident.age >= _ONSET)):
+    starting = key.state[at.STRANGE_RATE] > 0.2 and key.state[at.RUN] < _ONSET
+    if not (held or (starting and verdict.p_value < _UNHEARD_OF)):
         scale = calibration.Scale(shared.calibration, verdict.pattern, key.state[at.QUANTILE_MAP :])
         bins = key.small[layout.bins :]
         calibration.learn(scale, verdict.raw, verdict.surprise, bins, layout.keyed)
@@ -80,31 +82,35 @@ def _learn_fields(
         largest = max(largest, field.evidence)
         if opening or not key.head.incident.held:  # an incident is one burst, however long
             references.learn_excess(field, it, memory)
-        if layout.keyed and field.count >= _SETTLED:
-            own = 1 - views.excess_share(field, memory, 1.0)
-            burstiness[j] += (own - burstiness[j]) * (1 / _PEERS_MEMORY) + 1e-30
+        for side in range(2 if layout.keyed and field.count >= _SETTLED else 0):
+            own = 1 - views.excess_share(field, side, memory, 1.0)
+            burstiness[j, side] += (own - burstiness[j, side]) * (1 / _PEERS_MEMORY) + 1e-30
         if j >= layout.d:
             references.learn_label(field, it, memory)
             continue
         if when.pace and when.time == when.time and field.count > at.RING_SIZE:
-            _learn_calendar(key.calendars[j], field, it, when)
+            _learn_calendar(key.calendars[j], field, it, when, key.head.incident.held > 0)
         references.learn_number(field, it, memory, opening)
     return largest
 
 
 @borrowing_inlined
-def _learn_calendar(calendar: Record, field: Record, it: Record, when: When) -> None:
-    """On its first day it learns incidents too, as it cannot yet know what happens daily."""
+def _learn_calendar(calendar: Record, field: Record, it: Record, when: When, held: bool) -> None:
+    """An incident is learned only by a profile in its first period, or once it comes daily."""
     value, floor = clip(it.value, LARGEST), min(max(4 * it.floor**0.5, 1 / LARGEST), LARGEST)
-    if it.squares[LONG_RUN] > _EXTREME and not field.blamed:
+    faulty, daily = held and field.away > 0, True
+    if faulty and profiles.is_recurring(calendar, when.time, when.moment):
+        profiles.learn_whole(calendar, when.moment, when.pace, value, floor)
+    elif it.squares[LONG_RUN] > _EXTREME or (faulty and calendar.seconds >= profiles.FIRST_WEEK):
         return
-    if not field.blamed or (calendar.seconds < DAY and it.squares[LONG_RUN] <= _EXTREME):
-        profiles.learn_centre(calendar, when.moment, when.pace, value, floor)
-    elif not profiles.learn_recurring(calendar, when.time, when.moment, when.pace, value, floor):
-        return
+    else:
+        daily = calendar.seconds < DAY or not faulty
+        profiles.learn_centre(calendar, when.moment, when.pace, value, floor, daily)
     if it.gap <= NEAR:
-        step = min(abs(it.residuals[PREVIOUS]) * it.factor, LARGEST)
-        profiles.learn_spread(calendar, when.moment, when.pace, step, floor)
+        distance = min(abs(it.residuals[PREVIOUS]) * it.factor, LARGEST)
+        profiles.learn_spread(calendar, when.moment, when.pace, distance, floor, daily)
+    if calendar.seconds < _UNSEASONED:
+        field.seasoned = min(field.seasoned, max(_FIRST_MEMORY / when.pace, RECENT_MEMORY))
 
 
 @borrowing_inlined
@@ -128,11 +134,9 @@ def resolve(
         field, it = key.fields[j], readings[j]
         if accepted and key.state[layout.members + 1 + j] > at.RING_SIZE:  # it has had values
             mean, scale = estimate.reference_of(key.state, layout, j)
-            step = references.accept(field, (work[w.FLOOR + j] / 4) ** 2, mean, scale)
+            step = references.accept(field, mean, scale, it.factor)
             if layout.timed:
                 key.calendars[j].base += clip(step, LARGEST)
-        elif field.blamed and it.value == it.value:
-            references.recover(field, it)
     for c, size in enumerate(setting.prior.sizes):
         code = row[layout.d + c]
         if accepted and key.fields[layout.d + c].blamed and code == code:

@@ -44,6 +44,5 @@ def _expect(field: Record, reading: Record, drifted: bool, finding: Record) -> N
     if drifted:
         centre, variance = field.anchor + reading.season, field.anchor_variance
     reach = Z_99 * math.sqrt(variance) * (1.0 if view == LONG_RUN else reading.factor)
-    finding.low, finding.median, finding.high = centre - reach, centre, centre + reach
-    if view == LONG_RUN and views.has_ratios(field) and not drifted:
-        finding.low = centre * math.exp(-reach / centre)
+    finding.low, finding.median = views.below(field, view, centre, reach), centre
+    finding.high = centre + reach

@@ -3,7 +3,7 @@
 Neighbouring records are no independent trials, so each block of 32 gives one peak for each channel.
 The highest 30% of them are an exponential tail, with a scale from their mean excess:
 
-    threshold = edge + margin · scale · log(the tail's share / the rate of incidents for a block)
+    threshold = edge + scale · (margin · log(30% / the rate of incidents for a block) + rise)
 
 Incidents are left out, so that one does not hide the next. Only where a key has far more of them
 than its rate allows does the threshold rise to their peaks: what it does that often is ordinary.
@@ -21,13 +21,23 @@ _PER_UNIT = 24.0  # bins for each unit of log(1 + peak); the last starts at 51
 _MEMORY = 2048.0  # blocks
 _TAIL_SHARE = 0.3
 _MAX_EXCESS = 6.0  # times the tail's median excess, so that faults do not stretch it
+# A few peaks say little, so each channel's scale starts from a usual one, worth so many of them.
+_USUAL_SCALES, _USUAL_WORTH = (1.0, 0.5, 0.3), 8.0
 _LEAST_SCALE = 0.05  # of the edge
 _LEAST_RISE = 0.25  # from the median peak to the threshold, as for a key that never varies
-# Real tails are heavier than exponential, the more so the fewer fields are averaged.
-_MARGIN, _NARROW_MARGIN = 1.22, 0.39
-_OFTEN, _FREE_INCIDENTS = 12.0, 4.0  # times the rate, and how many more, before thresholds rise
+# One field's tail is heavier than exponential, and that of the mean of many is lighter but starts
+# later. With w = 1 / √fields, the margin is the first plus w times the second; the rise is 1 − w
+# times the third.
+_MARGIN, _NARROW_MARGIN, _WIDE_RISE = 0.85, 0.75, 1.3
+_OFTEN, _FREE_INCIDENTS = 16.0, 3.0  # times the rate, and how many more, before thresholds rise
+_STEEPNESS = 3.0  # each incident beyond that many takes so many from what may open
 _PEERS_WORTH = 8.0  # blocks of a key's own
-_YOUNG_RECORDS = 16.0  # a key's thresholds are 1 + this / its records times higher
+_YOUNG_RECORDS = 4.0  # a key's thresholds are 1 + this / its records times higher
+
+
+@borrowing_inlined
+def _place_of(peak: float) -> int:
+    return int(min(_PER_UNIT * math.log1p(peak), PEAK_BINS - 1))
 
 
 @borrowing_inlined
@@ -39,7 +49,7 @@ def _peak_at(place: float) -> float:
 def count(counts: Singles, highest: Record) -> None:
     """Add each channel's `highest` to `counts` [CHANNELS, PEAK_BINS]."""
     for channel in range(CHANNELS):
-        counts[channel, int(min(_PER_UNIT * math.log1p(highest[channel]), PEAK_BINS - 1))] += 1
+        counts[channel, _place_of(highest[channel])] += 1
 
 
 @subroutine
@@ -73,7 +83,10 @@ def learn(peaks: Record, highest: Record) -> float:
             if counts[channel, place]:
                 excess += counts[channel, place] * min(max(_peak_at(place + 0.5) - edge, 0.0), most)
         peaks.median[channel] = _quantile(counts, counts, 0.0, channel, peaks.weight / 2)
-        peaks.edge[channel], peaks.scale[channel] = edge, max(excess / tail, _LEAST_SCALE * edge)
+        usual = _USUAL_SCALES[channel]
+        ratio = max(excess / tail, _LEAST_SCALE * edge) / usual
+        peaks.edge[channel] = edge
+        peaks.scale[channel] = usual * ratio ** (tail / (tail + _USUAL_WORTH))
     return float(kept)
 
 
@@ -95,11 +108,17 @@ def set_thresholds(key: Record, peers: Record, rate: float, width: int) -> None:
         return
     share = mine / (mine + theirs)
     reach = (_MARGIN + _NARROW_MARGIN / math.sqrt(width)) * math.log(_TAIL_SHARE / target)
+    reach += _WIDE_RISE * (1 - 1 / math.sqrt(width))
     often = _OFTEN * target * own.weight + _FREE_INCIDENTS
     for channel in range(CHANNELS):
         threshold = share * (own.edge[channel] + reach * own.scale[channel])
         threshold += (1 - share) * (peers.edge[channel] + reach * peers.scale[channel])
         threshold *= 1 + _YOUNG_RECORDS / key.records
-        frequent = _quantile(own.counts, key.incident_peaks, 1.0, channel, often)
+        passed, frequent = 0.0, 0.0
+        for place in range(_place_of(threshold), PEAK_BINS):
+            passed += own.counts[channel, place] + key.incident_peaks[channel, place]
+        if passed > often:
+            rank = max(often - _STEEPNESS * (passed - often), target * own.weight + 0.5)
+            frequent = _quantile(own.counts, key.incident_peaks, 1.0, channel, rank)
         key.medians[channel] = share * own.median[channel] + (1 - share) * peers.median[channel]
         key.thresholds[channel] = max(threshold, frequent, key.medians[channel] + _LEAST_RISE)

@@ -6,7 +6,7 @@ import numpy as np
 
 from anydensity._anomaly import drift, references, views
 from anydensity._anomaly.arguments import Key, Policy, Setting, When
-from anydensity._anomaly.state import SEASONAL
+from anydensity._anomaly.state import LONG_RUN, SEASONAL
 from anydensity._anomaly.views import ORDINARY, YOUNG
 from anydensity._data.times import WEEK
 from anydensity._jit.arrays import Floats, Record, Singles
@@ -17,8 +17,10 @@ from anydensity._sequence import layout as at
 from anydensity._sequence import work as w
 
 _MEMORY = 65536.0  # values, and at least a week of them
-_FLOOR = 0.25  # of the members' least scale: a constant's first step of its resolution is 10 σ
-_SLACK = 1.3  # the spread's profile is noisy, so only what is beyond this factor counts
+FLOOR = 0.2  # of the members' least scale: a constant's first step of its resolution is 12 σ
+_MAX_RISE = 1e4  # of a field's least variance, over its usual one
+_PEAK_ERROR = 0.05  # the share by which a job or a busy hour differs from one day to the next
+_SLACK = 2.0  # the spread's profile is noisy, so a factor this far from 1 counts for half
 
 
 @borrowing_inlined
@@ -35,7 +37,12 @@ def expect_seasons(key: Key, moment: float, readings: Record, work: Floats, out:
     for j in range(len(out)):
         out[j, 0], out[j, 1] = profiles.expect(key.calendars[j], moment)
         readings[j].season = work[w.SHIFT + j] = out[j, 0]
-        readings[j].factor = out[j, 1] / min(max(out[j, 1], 1 / _SLACK), _SLACK)
+        change = out[j, 1] - 1.0
+        factor = 1 + change**3 / (change**2 + _SLACK**2)
+        if out[j, 0] > 0 and key.fields[j].floor:
+            usual = max(key.fields[j].variances[SEASONAL], key.fields[j].floor)
+            factor = math.sqrt(factor**2 + min((_PEAK_ERROR * out[j, 0]) ** 2 / usual, 1e6))
+        readings[j].factor = factor
 
 
 @borrowing_inlined
@@ -53,12 +60,16 @@ def read(
         if field.count <= at.RING_SIZE and not field.blamed:
             mean, scale = estimate.reference_of(key.state, layout, j)
             references.start(field, mean, scale)
-        it.floor = max((_FLOOR * work[w.FLOOR + j]) ** 2, 1e-300)
+        it.floor = max((FLOOR * work[w.FLOOR + j]) ** 2, 1e-300)
+        if field.count >= YOUNG and it.floor > _MAX_RISE * max(
+            field.floor, field.variances[LONG_RUN]
+        ):
+            it.floor = field.floor  # sentinels in the pool's sample have coarsened the resolution
         it.doubt = 0.0
         if field.count < YOUNG:  # it may yet prove to vary as much as the whole feed does
             it.doubt = (prior.scale[j] * (1 - field.count / YOUNG) / (field.count + 1)) ** 2
         it.gap, it.stuck = max(when.gap, key.head.records - field.seen + 1), fields.repeats(work, j)
-        views.read_number(field, it, views.excess_share(field, memory, 1 - burstiness[j]))
+        views.read_number(field, it, memory, burstiness[j])
         it.drift = drift.evidence(field, it)
     counts = key.small[layout.categories :]
     for j in range(layout.d, len(readings)):
@@ -66,7 +77,7 @@ def read(
         it.value = np.nan
         if row[j] == row[j]:
             it.value = -log(key_statistics.category_share(counts, size, row[j]))
-            views.read_label(field, it, views.excess_share(field, memory, 1 - burstiness[j]))
+            views.read_label(field, it, memory, burstiness[j])
         counts = counts[size + 1 :]
 
 

@@ -9,12 +9,12 @@ import math
 from anydensity._anomaly import drift
 from anydensity._anomaly.state import LONG_RUN, PREVIOUS, RECENT, SEASONAL, VIEWS
 from anydensity._anomaly.views import (
+    BLAMED,
     NEAR,
     ORDINARY,
     PREVIOUS_MEMORY,
     RECENT_MEMORY,
     SHUFFLED,
-    nearer,
     variance,
 )
 from anydensity._jit.arrays import Record
@@ -25,7 +25,8 @@ _LEAST_CLIP, _MOST_CLIP = 3.0**2, 50.0**2  # z² that a value counts for
 _MAX_EXCESS = 40.0  # that one value adds
 _SENTINEL = 2.0**63  # a value this large is no burst
 _NOISE_MEMORY = 64.0
-_CHANGED, _MOVED = 2.0, 6.0  # σ; see `accept`
+_CHANGED, _MOVED = 3.0, 6.0  # σ; see `accept`
+_POOLED = 0.2  # the weight of an accepted incident, beside the history
 
 
 @borrowing_inlined
@@ -53,10 +54,16 @@ def follow(field: Record, reading: Record) -> None:
     """Move the short levels. After a gap that is long for one, it starts again at the value."""
     adjusted, limit = reading.value - reading.season, _clip_of(field) * reading.factor**2
     for view, memory in ((RECENT, RECENT_MEMORY), (PREVIOUS, PREVIOUS_MEMORY)):
+        before = field.before[view - RECENT]
+        if not field.away:
+            field.before[view - RECENT] = field.levels[view]
+        elif abs(adjusted - before) < abs(adjusted - field.levels[view]):
+            field.levels[view] = before  # it followed a fault, and now goes back at once
         step = _limited(adjusted - field.levels[view], limit * variance(field, reading, view))
-        field.levels[view] += rate_of(field.count, memory) * step
+        field.levels[view] += rate_of(field.count, memory) * step + 1e-100  # never subnormal
         if reading.gap > max(memory, NEAR):
             field.levels[view] = adjusted
+    field.away = field.blamed or reading.raw > BLAMED
     square = min(reading.residuals[PREVIOUS] ** 2, _LEAST_CLIP * max(field.noise, reading.floor))
     field.noise += (square - field.noise) * (1 / _NOISE_MEMORY)
 
@@ -65,17 +72,19 @@ def follow(field: Record, reading: Record) -> None:
 def learn_number(field: Record, reading: Record, memory: float, opening: bool) -> None:
     """A field that has never varied takes its first move whole: it has no other scale."""
     first = field.variances[LONG_RUN] <= reading.floor and abs(reading.value) < _SENTINEL
-    if field.blamed and not (first and opening):
+    if field.blamed and not (opening and first):
         return
-    rate, most = rate_of(field.count, memory), math.inf if first else _clip_of(field)
+    most = math.inf if first else _clip_of(field)
     for view in range(VIEWS if reading.gap <= NEAR else RECENT):
+        rate = rate_of(field.count if view == LONG_RUN else field.seasoned, memory)
         limit = most * variance(field, reading, view)
         square = min(reading.residuals[view] ** 2, limit)
         field.variances[view] += rate * (square - field.variances[view])
         if view < RECENT:
             value = reading.value - (reading.season if view == SEASONAL else 0.0)
             field.levels[view] += rate * _limited(value - field.levels[view], limit)
-    field.count += 1
+    field.count, field.floor = field.count + 1, reading.floor
+    field.seasoned += 1
     field.linear = max(field.linear, reading.value < 0)
     if not field.blamed:
         drift.learn(field, reading)
@@ -91,37 +100,30 @@ def learn_label(field: Record, reading: Record, memory: float) -> None:
 
 @borrowing_inlined
 def learn_excess(field: Record, reading: Record, memory: float) -> None:
-    field.excess = field.excess * (1 - 1 / memory) + 1e-30  # never subnormal
-    field.excess += min(max(reading.raw - ORDINARY, 0.0), _MAX_EXCESS)
-
-
-@borrowing_inlined
-def recover(field: Record, reading: Record) -> None:
-    """The short levels followed the incident, and may not be back yet."""
-    adjusted = reading.value - reading.season
-    for view in range(RECENT, VIEWS):
-        away = nearer(adjusted - field.levels[view], adjusted - field.before)
-        field.levels[view] = adjusted - away
+    for side in range(2):
+        field.excess[side] = field.excess[side] * (1 - 1 / memory) + 1e-30
+    field.excess[reading.side] += min(max(reading.raw - ORDINARY, 0.0), _MAX_EXCESS)
 
 
 @subroutine
-def accept(field: Record, floor: float, mean: float, scale: float) -> float:
+def accept(field: Record, mean: float, scale: float, factor: float) -> float:
     """Make normal what the field has been in the incident. Returns how far its level moves.
 
-    Unless it was far away, both regimes stay normal: the two are pooled with equal weights.
+    Unless it was far away, both regimes stay normal: the two are pooled.
     """
-    usual, away = max(field.variances[SEASONAL], floor), mean - field.levels[SEASONAL]
-    if not field.blamed and away * away + scale * scale < _CHANGED**2 * usual:
+    usual, away = max(field.variances[SEASONAL], field.floor), mean - field.levels[SEASONAL]
+    spread = (scale / factor) ** 2
+    if not field.blamed and away * away + spread < _CHANGED**2 * usual:
         return 0.0
     field.linear = max(field.linear, mean < field.levels[SEASONAL] / 4)
     moved = away * away > _MOVED**2 * max(usual, scale * scale)
-    step, pooled = (away, 0.0) if moved else (away / 2, away * away / 4)
+    step, pooled = (away, 0.0) if moved else (_POOLED * away, _POOLED * (1 - _POOLED) * away * away)
     for view in range(VIEWS):
         if view < RECENT:
             field.levels[view] += step
-            field.variances[view] = max(field.variances[view], scale * scale) + pooled
+            field.variances[view] = max(field.variances[view], spread) + pooled
         else:
             field.levels[view] = mean if moved else field.levels[PREVIOUS]
             field.variances[view] = max(field.variances[view], field.noise)
-    field.anchor_dof = 0.0
+    field.anchor_dof = field.away = 0.0
     return float(step)

@@ -1,11 +1,11 @@
 """From the fields' evidence and the joint view to a record's raw score.
 
     fields   = 0.9 · the root mean square of the evidence + 0.1 · the largest
-    strength = fields + 0.12 · joint
+    strength = fields + 0.08 · joint
 
 *Joint* is how strange the record is for the key's own members and the stack, less its mean. It
 sees what no one field shows, such as a broken relation. The score depends on how smooth the key's
-fields are. Where records are independent, it is fields + joint. Where they are a sequence, faults
+fields are. Where records are independent, it is fields + joint / 4. Where they are a sequence, faults
 last, and it is the root mean square of the strength over the last few records and the last 80.
 """
 
@@ -18,11 +18,14 @@ from anydensity._jit.decorators import borrowing_inlined
 from anydensity._sequence.averages import clip, rate_of
 
 _LARGEST_SHARE = 0.1  # so that one field among hundreds still counts
-_JOINT_WEIGHT = 0.12  # an ordinary record's joint view varies about that much more than its fields
+# The joint view varies more than the fields do, and has heavier tails.
+_JOINT_WEIGHT, _JOINT_ALONE = 0.08, 0.25
 _JOINT_MEMORY, _JOINT_CLIP = 16384.0, 8.0
 _ROUGH, _SMOOTH = 1.05, 0.85  # the mean roughness at which smoothing starts, and is whole
 _QUICK_RATE, _SLOW_RATE, _SLOW_WEIGHT = 0.3, 0.012, 1.5
 _MOST_QUICK, _MOST_SLOW = 30.0, 4.5  # strength that is remembered, so that a gross fault passes
+_NOISY = 2.0  # the factor of the spread from which an hour counts as noisy
+_MAX_GAIN = 35.0  # see `least_p_value`
 _SEQUENCE_UNIT = 4.0  # gives both scores about the same quantiles
 
 
@@ -31,7 +34,7 @@ class Evidence(NamedTuple):
 
     fields: float
     sudden: float  # the same, mostly from the last view
-    trust: float  # in the joint view, which a bursty field sways as much as it would the rest
+    trust: float  # in the joint view, which knows nothing of bursts or of noisy hours
     smoothness: float  # from 0 for independent records, to 1
 
 
@@ -46,7 +49,10 @@ def combine(readings: Record, with_excused: bool) -> Evidence:
         if it.roughness == it.roughness:
             roughness, varying = roughness + it.roughness, varying + 1
         if with_excused or not it.excused:
-            squares, raw = squares + it.evidence**2, raw + it.raw**2
+            squares, raw = (
+                squares + it.evidence**2,
+                raw + (it.raw * max(it.factor / _NOISY, 1.0)) ** 2,
+            )
             sudden, largest = sudden + it.sudden**2, max(largest, it.evidence)
     each = 1 / max(count, 1)
     fields = (1 - _LARGEST_SHARE) * math.sqrt(squares * each) + _LARGEST_SHARE * largest
@@ -72,7 +78,7 @@ def strength(evidence: Evidence, joint: float) -> float:
 @borrowing_inlined
 def score(key: Record, evidence: Evidence, joint: float, near: bool) -> float:
     """Unless the record is `near` the key's last ones, it is taken to follow ordinary ones."""
-    alone = evidence.fields + joint
+    alone = evidence.fields + _JOINT_ALONE * joint
     if not evidence.smoothness:
         return alone
     quick, slow = (key.quick, key.slow) if near else (key.usual, key.usual)
@@ -81,6 +87,18 @@ def score(key: Record, evidence: Evidence, joint: float, near: bool) -> float:
     slow += _SLOW_RATE * (min(square, _MOST_SLOW**2) - slow)
     smoothed = _SEQUENCE_UNIT * math.sqrt((quick + _SLOW_WEIGHT * slow) / (1 + _SLOW_WEIGHT))
     return alone + evidence.smoothness * (smoothed - alone)
+
+
+@borrowing_inlined
+def least_p_value(key: Record, evidence: Evidence, strength: float) -> float:
+    """Earlier records can make a p-value 35 times smaller than the record's own, and no more.
+
+    So the ordinary records that follow a fault raise no alert. Its own is that of an exponential.
+    """
+    spread = math.sqrt(max(key.usual - key.mean**2, 0.0))
+    if not (evidence.smoothness and spread):
+        return 0.0
+    return math.exp(-1 - max((strength - key.mean) / spread, -1.0)) / _MAX_GAIN
 
 
 @borrowing_inlined
@@ -93,8 +111,9 @@ def follow(key: Record, strength: float) -> None:
 @borrowing_inlined
 def learn(key: Record, strength: float, joint: float) -> None:
     """Learn a record that is in no incident. `joint` is not centred."""
-    rate = rate_of(key.records, _JOINT_MEMORY)
+    rate = rate_of(key.records / 2 - 0.5, _JOINT_MEMORY)
     key.usual += rate * (min(strength, _MOST_SLOW) ** 2 - key.usual) + 1e-30
+    key.mean += rate * (min(strength, _MOST_SLOW) - key.mean) + 1e-30
     if joint == joint:
         step = clip(joint - key.joint_mean, _JOINT_CLIP) if key.joint_count else joint
         # Later records weigh more, since a young stack soon gets better.

@@ -24,15 +24,18 @@ PEAK_BINS = 96
 FIELD = np.dtype(
     [
         ("count", "f8"),  # values that its references have learned
+        ("seasoned", "f8"),  # the same for the views with a season, which forget its first days
         ("seen", "f8"),  # the key's count of records, at its latest value
         ("levels", "f8", VIEWS),  # for a categorical field, the first is its mean surprisal
         ("variances", "f8", VIEWS),
+        ("floor", "f8"),  # the least variance, at its latest value
         ("noise", "f8"),  # the last view's variance lately, incidents included
         ("linear", "f8"),  # 1 once it has been below 0, or has settled near it
-        ("excess", "f8"),  # its summed evidence beyond what is ordinary, which marks a bursty field
+        ("excess", "f8", 2),  # its summed evidence beyond the ordinary, above and below: its bursts
         ("evidence", "f8"),  # the mean over its last few values
         ("blamed", "f8"),  # 1 while an incident holds its references still
-        ("before", "f8"),  # its recent level when it was blamed
+        ("away", "f8"),  # 1 while it is blamed, or its last value was as far out
+        ("before", "f8", 2),  # its two short levels before that
         # Where it last was at its usual level: that level, its variance, and the worth of both.
         ("anchor", "f8"),
         ("anchor_variance", "f8"),
@@ -55,6 +58,7 @@ INCIDENT = np.dtype(
         ("open", "f8"),
         ("held", "f8"),  # 1 once a channel has passed its threshold; then it is not learned
         ("age", "f8"),  # in learned records
+        ("height", "f8"),  # the mean over those
         ("calm", "f8"),  # records in a row
         ("blamed", "f8"),  # how many fields are
         ("reported", "f8"),  # how many were at the last event
@@ -73,6 +77,7 @@ KEY = np.dtype(
         ("quick", "f8"),
         ("slow", "f8"),
         ("usual", "f8"),
+        ("mean", "f8"),  # of the strength, over all
         ("channels", "f8", CHANNELS),
         ("highest", "f8", CHANNELS),  # in the present block or incident
         ("block", "f8"),  # its records so far

@@ -19,7 +19,7 @@ Gaussian's. So every field's evidence has about the same tail, and a bursty one 
 import numpy as np
 
 from anydensity._anomaly.state import LONG_RUN, PREVIOUS, RECENT, SEASONAL, VIEWS
-from anydensity._jit.arrays import Record
+from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined
 from anydensity._jit.logs import log
 
@@ -34,6 +34,7 @@ READING = np.dtype(
         ("residuals", "f8", VIEWS),
         ("squares", "f8", VIEWS),  # z²
         ("raw", "f8"),  # the evidence before its excess is scaled down
+        ("side", "i8"),  # 1 if it is beyond what is ordinary and low, and else 0
         ("evidence", "f8"),
         ("sudden", "f8"),  # the same, mostly from the last view
         ("drift", "f8"),
@@ -45,6 +46,7 @@ READING = np.dtype(
 """One field of the record in hand. Nothing in it outlasts the record."""
 
 ORDINARY = 3.5  # evidence that a Gaussian passes 2% of the time
+BLAMED = 6.0  # and from which a field is to blame: 3.7 σ in every view
 NEAR = 4.0  # steps after which a field's last values say little of its next
 YOUNG = 32.0  # values over which the doubt of a new key's field fades
 RECENT_MEMORY, PREVIOUS_MEMORY = 64.0, 3.0
@@ -52,11 +54,12 @@ SHUFFLED = 1.2  # the roughness of independent values: 1 + 1 / (2 · PREVIOUS_ME
 _SEQUENTIAL = 0.95  # under this roughness, the two short views are used
 _DOF = 4.0
 _FARTHEST = 1e60  # z²; the product of three cannot overflow
-_LEAST_RATIO = 0.05  # a drop to under this share of the level counts as a drop to it
-_USUAL_EXCESS = 0.02  # for each value; a Gaussian has 0.014
+_STRETCH = 0.8  # a drop to 0 counts for 1 / (1 − this) times its size
+_SCHEDULED = 2.0**2  # z² in the long run, of a value that the seasonal view expects
+_USUAL_EXCESS = 0.018  # for each value; a Gaussian has 0.014
 _FREE_EXCESS = 32.0  # about one gross fault, which does not make a field bursty
 _BORROWING = 512.0  # values over which a key stops being as bursty as its peers
-_SUDDEN_SHARE = 0.75  # of the last view, in `sudden`
+_SUDDEN_SHARE = 0.6  # of the last view, in `sudden`
 _PER_REPEAT = 3.0  # evidence, times the logarithm of a stuck field's repeats
 _PER_NAT = 0.75  # so that a label counts about as a number of the same probability does
 
@@ -72,59 +75,72 @@ def variance(field: Record, reading: Record, view: int) -> float:
 
 
 @borrowing_inlined
-def read_number(field: Record, reading: Record, share: float) -> None:
-    """Complete `reading`, from its `value` to its `doubt`. `share` is from `excess_share`."""
-    adjusted, scaling = reading.value - reading.season, 1 / reading.factor
-    residuals, squares = reading.residuals, reading.squares
-    residuals[LONG_RUN] = _long_run_residual(field, reading.value)
+def read_number(field: Record, reading: Record, memory: float, peers: Floats) -> None:
+    """Complete `reading`, from its `value` to its `doubt`. The rest are for `excess_share`."""
+    adjusted, residuals, squares = (
+        reading.value - reading.season,
+        reading.residuals,
+        reading.squares,
+    )
+    level, stretch = field.levels[LONG_RUN], 1.0
+    if reading.value < level and has_ratios(field):
+        stretch = 1 / (1 - _STRETCH * (1 - max(reading.value, 0.0) / level))
+    residuals[LONG_RUN] = stretch * (reading.value - level)
     for view in range(SEASONAL, VIEWS):
         residual = adjusted - field.levels[view]
-        if field.blamed and view != SEASONAL:  # going back to where it was is no new evidence
-            residual = nearer(residual, adjusted - field.before)
-        residuals[view] = residual * scaling
+        if field.away and view >= RECENT:  # going back to where it was is no new evidence
+            residual = nearer(residual, adjusted - field.before[view - RECENT])
+        residuals[view] = residual / reading.factor
     for view in range(VIEWS):
         squares[view] = min(residuals[view] ** 2 / variance(field, reading, view), _FARTHEST)
+    # What is usual at this time, such as a nightly job, is not far from the long run either.
+    squares[LONG_RUN] = min(squares[LONG_RUN], max(stretch**2 * squares[SEASONAL], _SCHEDULED))
     reading.roughness = roughness(field, reading)
     if not (reading.roughness < _SEQUENTIAL and reading.gap <= NEAR):
-        squares[RECENT] = squares[PREVIOUS] = squares[SEASONAL]
+        dropped = stretch > 1 and squares[LONG_RUN] > max(squares[SEASONAL], _SCHEDULED)
+        squares[RECENT] = squares[PREVIOUS] = squares[LONG_RUN if dropped else SEASONAL]
     product = 1.0
     for view in range(PREVIOUS):
         product *= 1 + squares[view] * (1 / _DOF)
     slower, last = log(product), log(1 + squares[PREVIOUS] * (1 / _DOF))
     sudden = VIEWS * ((1 - _SUDDEN_SHARE) / PREVIOUS * slower + _SUDDEN_SHARE * last)
-    _weigh(reading, slower + last, sudden, share)
+    reading.side = residuals[strongest(reading)] < 0 if slower + last > ORDINARY else 0
+    _weigh(field, reading, slower + last, sudden, memory, peers)
     if reading.stuck:
         reading.evidence += _PER_REPEAT * log(reading.stuck)
 
 
 @borrowing_inlined
-def read_label(field: Record, reading: Record, share: float) -> None:
+def read_label(field: Record, reading: Record, memory: float, peers: Floats) -> None:
     """The same for a categorical field, whose `value` is −log of its label's probability."""
     raw = _PER_NAT * max(reading.value - field.levels[LONG_RUN], 0.0) if field.count else 0.0
-    reading.drift, reading.roughness = 0.0, np.nan
-    _weigh(reading, raw, raw, share)
+    reading.drift, reading.roughness, reading.side = 0.0, np.nan, 0
+    _weigh(field, reading, raw, raw, memory, peers)
 
 
 @borrowing_inlined
-def _weigh(reading: Record, raw: float, sudden: float, share: float) -> None:
+def _weigh(
+    field: Record, reading: Record, raw: float, sudden: float, memory: float, peers: Floats
+) -> None:
     reading.raw, reading.evidence, reading.sudden = raw, raw, sudden
     if raw > ORDINARY:
+        share = excess_share(field, reading.side, memory, 1 - peers[reading.side])
         reading.evidence = ORDINARY + share * (raw - ORDINARY)
         reading.sudden = sudden * reading.evidence / raw
 
 
 @borrowing_inlined
 def has_ratios(field: Record) -> bool:
-    """Whether a drop is measured as a ratio: a skewed count's 0 is far, though within 3 σ."""
-    return bool(not field.linear and field.levels[LONG_RUN] > 0)
+    """Whether a drop counts about as its logarithm would: a skewed count's 0 is within 3 σ."""
+    return bool(field.levels[LONG_RUN] > 0 and not field.linear)
 
 
 @borrowing_inlined
-def _long_run_residual(field: Record, value: float) -> float:
-    level = field.levels[LONG_RUN]
-    if value < level and has_ratios(field):
-        return float(level * log(max(value / level, _LEAST_RATIO)) + min(value, 0.0))
-    return float(value - level)
+def below(field: Record, view: int, centre: float, distance: float) -> float:
+    """The value whose residual in a view is −`distance`."""
+    if view == LONG_RUN and has_ratios(field):
+        return centre - distance / (1 + _STRETCH * distance / centre)
+    return centre - distance
 
 
 @borrowing_inlined
@@ -140,10 +156,10 @@ def roughness(field: Record, reading: Record) -> float:
 
 
 @borrowing_inlined
-def excess_share(field: Record, memory: float, peers: float) -> float:
-    """How much of its evidence beyond `ORDINARY` counts. `peers` is the other keys' mean of it."""
+def excess_share(field: Record, side: int, memory: float, peers: float) -> float:
+    """How much evidence beyond `ORDINARY` counts, on a side. `peers` is the other keys' mean of it."""
     allowed = _USUAL_EXCESS * min(field.count, memory) + _FREE_EXCESS
-    share = allowed / field.excess if field.excess > allowed else 1.0
+    share = allowed / field.excess[side] if field.excess[side] > allowed else 1.0
     if field.count < _BORROWING:
         share = min(share, peers / (peers + (1 - peers) * (1 - field.count / _BORROWING)))
     return float(share)

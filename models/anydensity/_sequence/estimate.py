@@ -181,5 +181,5 @@ def note_strange(state: Floats, strange: bool) -> bool:
     """Whether a run of strange records is on. About 6 start one, and 17 ordinary ones end it."""
     state[at.STRANGE_RATE] += (strange - state[at.STRANGE_RATE]) / 8 + 1e-30
     in_run = state[at.STRANGE_RATE] > (0.1 if state[at.RUN] else 0.5)
-    state[at.RUN] = in_run
+    state[at.RUN] = state[at.RUN] + 1 if in_run else 0.0
     return bool(in_run)

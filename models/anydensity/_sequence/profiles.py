@@ -7,12 +7,14 @@ from 0 to 1, is the slope of a regression of the values on what it said before i
 a field without that period pays nothing for it. A spread's profile is a factor in each bin.
 """
 
+import math
+
 import numpy as np
 
 from anydensity._data.times import DAY, WEEK
 from anydensity._jit.arrays import Floats, Record, Singles
 from anydensity._jit.decorators import borrowing_inlined, kernel, subroutine
-from anydensity._sequence.averages import clip, mean_distance, rate_of
+from anydensity._sequence.averages import LARGEST, clip, mean_distance, rate_of
 
 DAY_KNOTS, DAY_SPREADS = 288, 72  # every 5 minutes, and every 20
 WEEK_KNOTS, WEEK_SPREADS = 84, 14  # every 2 hours, and every 12
@@ -20,6 +22,7 @@ CALENDAR = np.dtype(
     [
         ("base", "f8"),  # the level that the profiles are measured from
         ("seconds", "f8"),  # that they have learned
+        ("normalised", "f8"),  # and had when the factors were last brought to 1
         ("error", "f4"),  # the mean distance from the two together
         ("step", "f4"),  # the mean distance from the last few values, at any time of day
         ("day_gain", "f4", 2),
@@ -38,11 +41,12 @@ CALENDAR = np.dtype(
 
 _DAYS, _WEEKS = 8.0, 4.0  # that the profiles remember
 _BASE_SECONDS = 3 * DAY  # a shorter memory would take the weekend for a change of level
-_SETTLING_SECONDS = 2 * DAY  # so long, the daily profile takes errors whole, and the weekly none
+FIRST_DAYS = 2 * DAY  # so long, the daily profile takes errors whole, and the weekly none
+FIRST_WEEK = FIRST_DAYS + WEEK
 _MAX_ERRORS, _MAX_FIRST_ERRORS = 4.0, 1000.0  # mean errors that one value may move a profile by
 _SPREAD_PRIOR, _MAX_SPREAD_STEP = 8.0, 8.0  # values that a factor of 1 counts for; times the factor
 _MIN_SPREAD = 1 / 32
-_STEP_MEMORY, _MAX_STEPS = 16384.0, 20.0  # values; usual steps that one counts for
+_STEP_MEMORY = 16384.0
 _RECURRING = 3  # days in a row, after which an incident at the same time is a daily job
 
 
@@ -105,8 +109,10 @@ def expect_all(calendars: Record, moments: Floats) -> Singles:
 
 
 @borrowing_inlined
-def learn_centre(calendar: Record, moment: float, pace: float, value: float, floor: float) -> None:
-    """Learn a value, of a field that has one every `pace` seconds."""
+def learn_centre(
+    calendar: Record, moment: float, pace: float, value: float, floor: float, daily: bool
+) -> None:
+    """Learn a value, of a field that has one every `pace` seconds. Unless `daily`, only the week does."""
     seconds, (of_day, of_week) = calendar.seconds, _phases(moment)
     if not seconds:
         calendar.base, calendar.error = value, abs(value) / 4
@@ -118,18 +124,19 @@ def learn_centre(calendar: Record, moment: float, pace: float, value: float, flo
     )
     # A knot that is already far out, or in a wide bin, may move further: a job can grow.
     limit = _MAX_ERRORS * unit * max(1.0 + calendar.day_spread[int(of_day * DAY_SPREADS)], 1.0)
-    limit = limit + abs(day) if seconds >= _SETTLING_SECONDS else _MAX_FIRST_ERRORS * unit
+    limit = limit + abs(day) if seconds >= FIRST_DAYS else _MAX_FIRST_ERRORS * unit
     count = seconds / pace
-    calendar.base += rate_of(count, max(_BASE_SECONDS / pace, 16.0)) * clip(error, limit)
-    calendar.error = mean_distance(calendar.error, abs(error), rate_of(count, 1024.0), floor)
     calendar.seconds += pace
-    if 2 * pace <= DAY:
+    if daily:
+        calendar.base += rate_of(count, max(_BASE_SECONDS / pace, 16.0)) * clip(error, limit)
+        calendar.error = mean_distance(calendar.error, abs(error), rate_of(count, 1024.0), floor)
+    if 2 * pace <= DAY and daily:
         rate = knot_rate(pace * DAY_KNOTS / DAY, int(seconds / DAY), _DAYS)
         move(calendar.day, DAY_KNOTS, of_day * DAY_KNOTS, rate * clip(error, limit))
         if seconds >= DAY:
             learn_gain(calendar.day_gain, day, clip(error, limit), unit, pace / (2 * DAY))
-    if 2 * pace <= WEEK and seconds >= _SETTLING_SECONDS:
-        weeks = int((seconds - _SETTLING_SECONDS) / WEEK)
+    if 2 * pace <= WEEK and seconds >= FIRST_DAYS:
+        weeks = int((seconds - FIRST_DAYS) / WEEK)
         error = value - calendar.base - day - week
         error = clip(error, limit + abs(week) if weeks else _MAX_FIRST_ERRORS * unit)
         rate = knot_rate(pace * WEEK_KNOTS / WEEK, weeks, _WEEKS)
@@ -139,44 +146,75 @@ def learn_centre(calendar: Record, moment: float, pace: float, value: float, flo
 
 
 @subroutine
-def learn_recurring(
-    calendar: Record, time: float, moment: float, pace: float, value: float, floor: float
-) -> bool:
-    """Note a value of an incident. It is learned, whole, only if that has become a daily one."""
-    of_day, day = _phases(moment)[0], int(np.floor((time - moment % DAY) / DAY + 0.5)) & 255
-    at = int(of_day * DAY_SPREADS)
+def is_recurring(calendar: Record, time: float, moment: float) -> bool:
+    """Note an incident at this time. Returns whether it has become a daily one."""
+    at, day = int(_phases(moment)[0] * DAY_SPREADS), round((time - moment % DAY) / DAY) & 255
     if day != calendar.incident_day[at]:
         again = (day - calendar.incident_day[at]) & 255 == 1
         calendar.incident_days[at] = min(calendar.incident_days[at] + 1, _RECURRING) if again else 1
         calendar.incident_day[at] = day
-    if calendar.incident_days[at] < _RECURRING or 2 * pace > DAY:
-        return False
+    return bool(calendar.incident_days[at] >= _RECURRING)
+
+
+@subroutine
+def learn_whole(calendar: Record, moment: float, pace: float, value: float, floor: float) -> None:
+    """The daily profile takes a value as it would on its first day."""
+    of_day, of_week = _phases(moment)
     said = interpolate(calendar.day, DAY_KNOTS, of_day * DAY_KNOTS)
-    week = interpolate(calendar.week, WEEK_KNOTS, _phases(moment)[1] * WEEK_KNOTS)
+    week = interpolate(calendar.week, WEEK_KNOTS, of_week * WEEK_KNOTS)
     error = value - calendar.base - said - gain(calendar.week_gain) * week
-    move(
-        calendar.day, DAY_KNOTS, of_day * DAY_KNOTS, knot_rate(pace * DAY_KNOTS / DAY, 0, 1) * error
-    )
-    learn_gain(calendar.day_gain, said, error, calendar.error + floor, pace / (2 * DAY))
-    return True
+    if 2 * pace <= DAY:
+        rate = knot_rate(pace * DAY_KNOTS / DAY, 0, 1)
+        move(calendar.day, DAY_KNOTS, of_day * DAY_KNOTS, rate * error)
+        learn_gain(calendar.day_gain, said, error, calendar.error + floor, pace / (2 * DAY))
 
 
 @borrowing_inlined
 def learn_spread(
-    calendar: Record, moment: float, pace: float, distance: float, floor: float
+    calendar: Record, moment: float, pace: float, distance: float, floor: float, daily: bool
 ) -> None:
-    """Learn a value's `distance` from the last few, less their season."""
+    """Learn a value's `distance` from the last few. Unless `daily`, only the week does."""
     (of_day, of_week), count = _phases(moment), calendar.seconds / pace
-    expected = (calendar.step or distance) * _factor(calendar, of_day, of_week) + floor
-    rate = rate_of(max(count - 1, 0.0), _STEP_MEMORY)
-    calendar.step += rate * (min(distance, _MAX_STEPS * expected) - calendar.step) + 1e-37
-    step = min((distance + floor) / expected, _MAX_SPREAD_STEP) - 1
-    if 2 * pace <= DAY:
+    factor = _factor(calendar, of_day, of_week)
+    expected = (calendar.step or distance + floor) * factor
+    ratio = min((distance + floor) / expected, _MAX_SPREAD_STEP)
+    if daily:
+        usual = ratio * expected / factor
+        calendar.step += rate_of(max(count - 1, 0.0), _STEP_MEMORY) * (usual - calendar.step)
+        if calendar.seconds >= calendar.normalised + DAY / 4:
+            _normalise(calendar)
+    if 2 * pace <= DAY and daily:
         values = min(count, 2 * _DAYS * DAY / pace) / DAY_SPREADS
-        _scale(calendar.day_spread, int(of_day * DAY_SPREADS), step / (_SPREAD_PRIOR + values))
-    if 2 * pace <= WEEK and calendar.seconds >= _SETTLING_SECONDS:
+        _scale(
+            calendar.day_spread, int(of_day * DAY_SPREADS), (ratio - 1) / (_SPREAD_PRIOR + values)
+        )
+    if 2 * pace <= WEEK and calendar.seconds >= FIRST_DAYS:
         values = min(count, _WEEKS * WEEK / pace) / WEEK_SPREADS
-        _scale(calendar.week_spread, int(of_week * WEEK_SPREADS), step / (_SPREAD_PRIOR + values))
+        _scale(
+            calendar.week_spread,
+            int(of_week * WEEK_SPREADS),
+            (ratio - 1) / (_SPREAD_PRIOR + values),
+        )
+
+
+@subroutine
+def _normalise(calendar: Record) -> None:
+    """Move what all bins share into `step`. The week's median is 1, however noisy weekends are."""
+    day, week, logs, median = calendar.day_spread, calendar.week_spread, 0.0, np.inf
+    for at in range(DAY_SPREADS):
+        logs += math.log1p(day[at])
+    for at in range(WEEK_SPREADS):
+        below = 0
+        for other in range(WEEK_SPREADS):
+            below += week[other] <= week[at]
+        median = min(median, 1.0 + week[at]) if 2 * below >= WEEK_SPREADS else median
+    mean = math.exp(logs / DAY_SPREADS)
+    for at in range(DAY_SPREADS):
+        _scale(day, at, 1 / mean - 1)
+    for at in range(WEEK_SPREADS):
+        _scale(week, at, 1 / median - 1)
+    calendar.step = min(max(calendar.step * mean * median, 1 / LARGEST), LARGEST)
+    calendar.normalised = calendar.seconds
 
 
 @borrowing_inlined

@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 _CLOCK, _LEARNED, _QUANTILE_MAP, _FIELDS, _FIELD_SIZE = 8, 18, 27, 33, 18  # in float64
 _KEY_BINS, _DAY_KNOTS, _WEEK_KNOTS = 64, 24, 84
-_FIELD_BYTES, _KEY_BYTES = 152, 2632
+_FIELD_BYTES, _KEY_BYTES = 192, 2648
 _CALENDAR = np.dtype(
     {
         "names": ["base", "seconds", "error", "gains", "day", "week"],
         "formats": ["f8", "f8", "f4", ("f4", (2, 2)), ("f4", 288), ("f4", _WEEK_KNOTS)],
-        "offsets": [0, 8, 16, 24, 40, 1192],
-        "itemsize": 2016,
+        "offsets": [0, 8, 24, 32, 48, 1200],
+        "itemsize": 2024,
     }
 )
 

@@ -46,7 +46,9 @@ def _to_detector_2(detector: Any, options: Any, arrays: list[NDArray[Any]]) -> N
     """Scores have changed, so their calibration starts again, and no incident is open."""
     del detector["gate"]
     detector["incidents"] = {"incidents": {"open": {"dict": {}}}}
-    detector["peaks"], detector["burstiness"] = (_added(arrays, np.zeros(n)) for n in (155, 256))
+    detector["peaks"], detector["burstiness"] = (
+        _added(arrays, np.zeros(n)) for n in (155, (256, 2))
+    )
     first = {"ladders": (0, 0, 0, 2.5, 6, 9.5), "tail": (0, 0, 0, 1, 4), "shares": 1}
     for name, cells in (first | {"counts": 0, "tail_counts": 0}).items():
         place = detector[name]["array"]
