@@ -54,8 +54,25 @@ def check_save(save: str | None, file: str, flag: str, other: str | None) -> Non
     """Refuse a `--save` that cannot be written, or that names the `other` output, of `flag`."""
     if save is not None:
         check_writable(save, file, replaced=True)
-        if other and os.path.realpath(other) == os.path.realpath(save):
-            raise InputError(f"{flag} and --save both name {save}")
+        check_distinct({flag: other, "--save": save})
+
+
+def check_distinct(outputs: dict[str, str | None]) -> None:
+    """Refuse two outputs, given by their flags, that are one file under any names."""
+    flags: dict[object, str] = {}
+    for flag, path in outputs.items():
+        if path and (first := flags.setdefault(_identity(path), flag)) != flag:
+            where = "standard output" if path == "-" else path
+            raise InputError(f"{first} and {flag} both name {where}")
+
+
+def _identity(path: str) -> object:
+    try:
+        found = os.stat(1 if path == "-" else path)
+    except OSError:
+        return os.path.realpath(path)
+    discards = path != "-" and os.path.samestat(found, os.stat(os.devnull))
+    return object() if discards else (found.st_dev, found.st_ino)
 
 
 class Output:

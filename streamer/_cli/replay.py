@@ -8,12 +8,22 @@ import typer
 
 from anydensity._api.base import InputError
 from streamer._cli.options import LEARNING, SAVING, with_settings
-from streamer._cli.output import File, Keep, Output, check_save, check_writable, kept_names, show
+from streamer._cli.output import (
+    File,
+    Keep,
+    Output,
+    check_distinct,
+    check_writable,
+    kept_names,
+    show,
+)
 from streamer._config.settings import Settings
 
 if TYPE_CHECKING:
     from anydensity._api.model import Scores, Target
     from streamer._sources.base import Delivery
+
+_INCIDENTS = "Write incident events here, as JSON Lines; - for a pipe."
 
 
 @with_settings(SAVING, LEARNING)
@@ -25,17 +35,21 @@ def replay(
         typer.Option(metavar="OUT.csv", help="Write each record's scores here; - for a pipe."),
     ] = None,
     keep: Keep = None,
+    incidents: Annotated[str | None, typer.Option(metavar="FILE", help=_INCIDENTS)] = None,
 ) -> None:
     """Learn a file in order, scoring each record before it is learned."""
     names, save = kept_names(keep), settings.save
     if names and scores is None:
         raise InputError("--keep copies columns into the scores, so it needs --scores")
-    if scores is not None:
-        check_writable(scores, file)
-    check_save(save, file, "--scores", scores)
+    outputs = {"--scores": scores, "--incidents": incidents, "--save": save}
+    for flag, path in outputs.items():
+        if path is not None:
+            check_writable(path, file, replaced=flag == "--save")
+    check_distinct(outputs)
 
     from streamer._cli.tally import Tally
     from streamer._engine.loop import Engine
+    from streamer._sinks.events import body_of, lines_of
     from streamer._sinks.scorefile import ScoreWriter
     from streamer._sources.file import FileSource
 
@@ -44,6 +58,7 @@ def replay(
         required = [*names, target] if target else names
         source = stack.enter_context(closing(FileSource(file, as_text=names, required=required)))
         output = stack.enter_context(closing(Output(scores or "-")))
+        events = stack.enter_context(closing(Output(incidents or "-")))
         writer, tally = ScoreWriter(output.write, names), Tally()
 
         def on_scores(delivery: "Delivery", scored: "Scores") -> None:
@@ -53,7 +68,11 @@ def replay(
                 tally.add_predictions(delivery.table, scored, target)
             if scores is not None:
                 writer.add(source.delivered, scored)  # as read: --where empties rows
-            if output.abandoned and save is None:
+            if incidents and scored.events:
+                events.write(
+                    lines_of([body_of(it, delivery.origin(it.row), True) for it in scored.events])
+                )
+            if (output.abandoned or events.abandoned) and sum(map(bool, outputs.values())) == 1:
                 raise typer.Exit
 
         engine = Engine(source, settings.options, on_scores=on_scores)
@@ -65,9 +84,11 @@ def replay(
             raise
         _require_classes(engine.learner.target, ended=True)
         writer.close()
+        if incidents:
+            events.write(b"")  # makes the file, though it has no events
     if save is not None:
         engine.save(save)
-    if scores == "-":
+    if "-" in (scores, incidents):
         print(tally.summary(), file=sys.stderr)
     else:
         show(tally.summary())

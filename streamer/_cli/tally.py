@@ -13,7 +13,7 @@ from streamer._sinks.scorefile import accepted_predictions
 
 class Tally:
     def __init__(self) -> None:
-        self.rows = self.scored = self.alerts = self.filtered = 0
+        self.rows = self.scored = self.alerts = self.incidents = self.filtered = 0
         self.rejected: Counter[str] = Counter()
         self._total = self._loss = 0.0
         self._labelled = self._correct = 0
@@ -23,6 +23,7 @@ class Tally:
         self.rows += len(scores.log_density)
         self.scored += len(scored)
         self.alerts += int(scores.anomaly.sum())
+        self.incidents += sum(it.event == "opened" for it in scores.events)
         self.rejected.update(scores.rejected.values())
         self.filtered += self.rejected.pop(FILTERED, 0)
         self._total += float(scored.sum())
@@ -57,6 +58,7 @@ class Tally:
             "rejected": f"{rejected:,} ({self.reasons()})" if rejected else "0",
             "scored": f"{self.scored:,}" if self.scored else "0 (all were warm-up)",
             "alerts": f"{self.alerts:,}",
+            "incidents": f"{self.incidents:,}",
         }
         if self.filtered:
             lines["filtered"] = f"{self.filtered:,}"
