@@ -3,8 +3,8 @@
     python benchmarks/faults.py --kills 100
 
 Among the kills are broker restarts, a full disk and a corrupt newest checkpoint. Needs Linux, Java
-and Maven. Exits 1 unless the count, the model, the alerts and the dead letters are those of an
-uninterrupted run.
+and Maven. Exits 1 unless the count, the model, the alerts, the incidents and the dead letters are
+those of an uninterrupted run.
 """
 
 import argparse
@@ -48,6 +48,9 @@ def checks(source: str, sent: int, faulty: Outcome, calm: Outcome, repeats: int)
         "the model is the same to the bit": faulty.model == calm.model,
         f"{len(faulty.alerts)} alerts, against {len(calm.alerts)}; {repeats} were sent again": (
             faulty.alerts == calm.alerts != []
+        ),
+        f"{len(faulty.events)} incident events, against {len(calm.events)}": (
+            faulty.events == calm.events != []
         ),
     }
     if source == "topic":

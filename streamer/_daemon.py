@@ -22,14 +22,25 @@ from streamer._kafka.address import Address
 from streamer._sinks.alerts import Alerts
 from streamer._sinks.deadletters import dead_letters
 from streamer._sinks.distribution import Distribution
+from streamer._sinks.events import body_of
+from streamer._sinks.incidents import Incidents, open_in
 from streamer._sinks.metrics import Metrics
-from streamer._sinks.outputs import Outputs, flag, topics_of
+from streamer._sinks.outputs import Outputs, flag, incidents_file, topics_of
 from streamer._sources.base import Delivery, Source
 from streamer._sources.file import FileSource
 from streamer._sources.http import HttpSource
 from streamer._sources.kafka.source import KafkaSource
 
-_NOT_FOR_REPLICAS = ("source", "state", "save", "publish", "alerts", "dead_letters", "until_end")
+_NOT_FOR_REPLICAS = (
+    "source",
+    "state",
+    "save",
+    "publish",
+    "alerts",
+    "incidents",
+    "dead_letters",
+    "until_end",
+)
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +58,8 @@ def run(
         listener, access = server.bind(settings.listen, token(), settings.no_token)
         stack.enter_context(listener)
         source = stack.enter_context(closing(source or _open_source(settings, topics)))
-        service = _assemble(settings, source, Outputs(topics, stack), stack, kind)
+        outputs = Outputs(topics, stack, incidents_file(settings))
+        service = _assemble(settings, source, outputs, stack, kind)
         engine, inbox = service.engine, source if isinstance(source, HttpSource) else None
 
         def stop() -> None:
@@ -105,11 +117,7 @@ def _assemble(
     stack: ExitStack,
     kind: Callable[..., Engine],
 ) -> Service:
-    metrics, state, joiner = Metrics(), None, None
-    if settings.state:
-        reset = settings.on_mismatch == "reset"
-        state = StateFolder(Path(settings.state), reset_on_mismatch=reset)
-        stack.callback(state.close)
+    metrics, state, joiner = Metrics(), _open_state(settings, stack), None
     if settings.join and not settings.replica_of:
         joiner = Joiner(settings.join, settings.options, live=isinstance(source, KafkaSource))
 
@@ -120,13 +128,17 @@ def _assemble(
         outputs.publish(view)
         activity.add_view(view)
 
-    alerts = Alerts(outputs.outboxes.get("alerts"))
-    if isinstance(source, KafkaSource) and not settings.alert_backlog:
-        alerts.is_history = source.is_history
-        alerts.catching_up = lambda: not (source.at_end() or service.stopping)
+    is_history, past_history = _history(settings, source)
+    alerts = Alerts(outputs.outboxes.get("alerts"), is_history)
+    incidents = Incidents(outputs.outboxes.get("incidents"), past_history)
 
     def on_scores(delivery: Delivery, scores: Scores) -> None:
-        alerts.add(delivery, scores)
+        alerts.add(scores.alerts, delivery.origin)
+        for event in scores.events:
+            origin = delivery.origin(event.row)
+            incidents.add(
+                body_of(event, origin, isinstance(source, FileSource)), is_history(origin)
+            )
         activity.add_scores(delivery.table, scores, engine.view.snapshot)
         if isinstance(source, HttpSource):
             source.scored(delivery, scores)
@@ -137,6 +149,11 @@ def _assemble(
     def open_outboxes() -> None:
         if state:
             outputs.open(state.path / "outbox")
+
+    def on_start() -> None:
+        incidents.resume()
+        if engine.holds_keys:
+            incidents.keep_only(open_in(engine.learner))
 
     def may_read() -> bool:
         return outputs.make_room() or service.stopping  # a stop has only the queued posts to read
@@ -149,7 +166,7 @@ def _assemble(
             source,
             settings.options,
             joiner=joiner,
-            parts={"anomalies": alerts, **outputs.outboxes},
+            parts={"anomalies": alerts, "open_incidents": incidents, **outputs.outboxes},
             finite=isinstance(source, FileSource),
             shed=settings.shed,
             state=state,
@@ -157,13 +174,31 @@ def _assemble(
             on_scores=on_scores,
             on_view=on_view,
             on_connect=open_outboxes,
+            on_start=on_start,
             may_read=may_read,
+            on_read=incidents.catch_up,
             timer=metrics.timer,
         )
-    metrics.watch(engine, outputs, alerts)
+    metrics.watch(engine, outputs, alerts, incidents)
     metrics.registry.register(Distribution(lambda: engine.view))
     service: Service = Service(engine, metrics, outputs, alerts, activity=activity)
     return service
+
+
+def _open_state(settings: Settings, stack: ExitStack) -> StateFolder | None:
+    if not settings.state:
+        return None
+    reset = settings.on_mismatch == "reset"
+    return stack.enter_context(closing(StateFolder(Path(settings.state), reset_on_mismatch=reset)))
+
+
+def _history(
+    settings: Settings, source: Source
+) -> tuple[Callable[[str], bool], Callable[[], bool]]:
+    """Whether an origin is in history that is not to be sent, and whether all of that is read."""
+    if isinstance(source, KafkaSource) and not settings.alert_backlog:
+        return source.is_history, source.past_history
+    return lambda origin: False, lambda: True
 
 
 @contextmanager

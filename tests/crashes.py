@@ -18,6 +18,7 @@ from anydensity._storage import modelfile
 from tests.broker import eventually, free_port
 
 TIMEOUT = 600  # seconds; enough to compile the kernels on a busy machine
+EVENTS = "incidents.jsonl"
 FAULTS = {1: "full disk", 2: "broker restart", 3: "corrupt checkpoint"}  # by place in a period
 
 
@@ -74,9 +75,14 @@ def learn_to_end(command, folder, url, *flags):
 
 
 def feed(rng, count):
-    """Messages of four hosts. About one in 200 is strange, and the last is broken."""
+    """Messages of four hosts. One in 200 is strange, and the last is broken.
+
+    One host has a fault in the last 40, so that an incident is open at the end.
+    """
     loads, hosts = rng.gamma(2.0, size=count), rng.integers(4, size=count).tolist()
     delays = loads + rng.normal(size=count) + 40 * (rng.random(count) < 0.005)
+    faulty = np.arange(count) >= count - 40
+    loads += 500 * faulty * (np.array(hosts) == hosts[-1])
     rows = zip(hosts, loads.round(3).tolist(), delays.tolist(), strict=True)
     records = ({"host": f"h{host}", "load": load, "ms": ms + host} for host, load, ms in rows)
     return [*(json.dumps(record).encode() for record in records), b"{broken"]
@@ -87,6 +93,7 @@ class Outcome(NamedTuple):
     model: bytes
     alerts: list  # each once, in order
     dead_letters: list
+    events: list  # the lines of the incidents' file, each once, in order
 
 
 def fault_run(command, broker, folder, kills, batch=1500, period=10, report=lambda line: None):
@@ -101,7 +108,8 @@ def fault_run(command, broker, folder, kills, batch=1500, period=10, report=lamb
     def flags(run):
         (folder / run).mkdir(exist_ok=True)
         alerts, dead = (broker.url(f"{topic}.{run}.{it}") for it in ("alerts", "dead"))
-        return "--key=host", "--alert-backlog", f"--alerts={alerts}", f"--dead-letters={dead}"
+        outputs = f"--alerts={alerts}", f"--dead-letters={dead}", f"--incidents={EVENTS}"
+        return "--key=host", "--alert-backlog", *outputs
 
     broker.send(topic, feed(rng, batch), linger_ms=50)
     learn_to_end(command, folder / "first", url, *flags("first"))  # compiles while there is room
@@ -134,7 +142,7 @@ def fault_run(command, broker, folder, kills, batch=1500, period=10, report=lamb
         records, model = learn_to_end(command, folder / run, url, *flags(run))
         alerts = [it.value for it in broker.records(f"{topic}.{run}.alerts")]
         dead = [it.key for it in broker.records(f"{topic}.{run}.dead")]
-        outcomes.append(Outcome(records, model, [*dict.fromkeys(alerts)], [*dict.fromkeys(dead)]))
+        outcomes.append(Outcome(records, model, _once(alerts), _once(dead), _events(folder / run)))
         repeats += len(alerts) - len(outcomes[-1].alerts)
     return *outcomes, repeats
 
@@ -154,6 +162,7 @@ def posted_fault_run(command, broker, folder, kills, batch=1500, report=lambda l
         (folder / run).mkdir(exist_ok=True)
         alerts = f"--alerts={broker.url(f'{topic}.{run}')}"
         flags = "--state=state", "--checkpoint-every=0.3s", "--key=host", alerts
+        flags += (f"--incidents={EVENTS}",)
         return serving(command, folder / run, *flags)
 
     def finish(run, acknowledged):
@@ -165,7 +174,7 @@ def posted_fault_run(command, broker, folder, kills, batch=1500, report=lambda l
             count.process.terminate()
             assert count.process.wait(TIMEOUT) == 0
         learner, _ = modelfile.read(max((folder / run).glob("state/checkpoint-*")))
-        return learner, [it.value for it in broker.records(f"{topic}.{run}")]
+        return learner, [it.value for it in broker.records(f"{topic}.{run}")], _events(folder / run)
 
     calm, acknowledged = finish("calm", 0), 0  # compiles while there is room
     for kill in range(kills):
@@ -192,8 +201,8 @@ def posted_fault_run(command, broker, folder, kills, batch=1500, report=lambda l
 
     faulty = finish("faulty", acknowledged)
     outcomes = [
-        Outcome(learner.records, modelfile.dumps(learner), [*dict.fromkeys(alerts)], [])
-        for learner, alerts in (faulty, calm)
+        Outcome(learner.records, modelfile.dumps(learner), _once(alerts), [], events)
+        for learner, alerts, events in (faulty, calm)
     ]
     return *outcomes, len(faulty[1]) - len(outcomes[0].alerts)
 
@@ -203,6 +212,14 @@ def corrupt_newest(state):
     data = bytearray((newest := max(state.glob("checkpoint-*"))).read_bytes())
     data[len(data) // 2] ^= 1
     newest.write_bytes(data)
+
+
+def _once(messages):
+    return [*dict.fromkeys(messages)]
+
+
+def _events(folder):
+    return _once((folder / EVENTS).read_text().splitlines())
 
 
 def _post(listen, body, sync=False):

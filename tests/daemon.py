@@ -1,5 +1,6 @@
 """Runs the daemon as a real process, on a free loopback port."""
 
+import json
 import os
 import re
 import signal
@@ -23,6 +24,11 @@ def telemetry(count, seed=0):
     cpu = rng.normal(50, 10, count)
     columns = cpu.tolist(), rng.normal(2 * cpu, 3).tolist(), rng.choice(["a", "b"], count).tolist()
     return [{"cpu": c, "watts": w, "zone": z} for c, w, z in zip(*columns, strict=True)]
+
+
+def events_in(path):
+    """Those of an `--incidents` file."""
+    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 class Daemon:

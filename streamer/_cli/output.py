@@ -27,10 +27,11 @@ def kept_names(keep: list[str] | None) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def check_writable(path: str, *inputs: str, replaced: bool = False) -> None:
+def check_writable(path: str, *inputs: str, replaced: bool = False, regular: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or that is one of `inputs`.
 
     A `replaced` file is written beside its path and renamed, so it cannot be a pipe or a device.
+    Nor can a `regular` one, which is written in place.
     """
     where = "standard output" if path == "-" else path
     for other in inputs:
@@ -39,7 +40,7 @@ def check_writable(path: str, *inputs: str, replaced: bool = False) -> None:
             if os.path.samestat(target, os.stat(source)) and os.path.isfile(source):
                 raise InputError(f"{where} is also an input; write to another file")
     special = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
-    if os.path.isdir(path) or not os.path.basename(path) or (special and replaced):
+    if os.path.isdir(path) or not os.path.basename(path) or (special and (replaced or regular)):
         raise InputError(f"cannot write to {where!r}: expected the name of a file")
     try:
         if os.path.isfile(path) and not replaced:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from anydensity._api.base import InputError
-from streamer._cli.options import LEARNING, SAVING, with_settings
+from streamer._cli.options import KAFKA, LEARNING, SAVING, with_settings
 from streamer._cli.output import (
     File,
     Keep,
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from anydensity._api.model import Scores, Target
     from streamer._sources.base import Delivery
 
-_INCIDENTS = "Write incident events here, as JSON Lines; - for a pipe."
+_INCIDENTS = "Write incident events to this file or topic; - for a pipe."
 
 
-@with_settings(SAVING, LEARNING)
+@with_settings(SAVING, LEARNING, KAFKA)
 def replay(
     settings: Settings,
     file: File,
@@ -35,7 +35,9 @@ def replay(
         typer.Option(metavar="OUT.csv", help="Write each record's scores here; - for a pipe."),
     ] = None,
     keep: Keep = None,
-    incidents: Annotated[str | None, typer.Option(metavar="FILE", help=_INCIDENTS)] = None,
+    incidents: Annotated[
+        str | None, typer.Option(metavar="FILE|kafka://…", help=_INCIDENTS)
+    ] = None,
 ) -> None:
     """Learn a file in order, scoring each record before it is learned."""
     names, save = kept_names(keep), settings.save
@@ -43,13 +45,13 @@ def replay(
         raise InputError("--keep copies columns into the scores, so it needs --scores")
     outputs = {"--scores": scores, "--incidents": incidents, "--save": save}
     for flag, path in outputs.items():
-        if path is not None:
+        if path is not None and not (flag == "--incidents" and "://" in path):
             check_writable(path, file, replaced=flag == "--save")
     check_distinct(outputs)
 
+    from streamer._cli.events import event_writer
     from streamer._cli.tally import Tally
     from streamer._engine.loop import Engine
-    from streamer._sinks.events import body_of, lines_of
     from streamer._sinks.scorefile import ScoreWriter
     from streamer._sources.file import FileSource
 
@@ -58,7 +60,7 @@ def replay(
         required = [*names, target] if target else names
         source = stack.enter_context(closing(FileSource(file, as_text=names, required=required)))
         output = stack.enter_context(closing(Output(scores or "-")))
-        events = stack.enter_context(closing(Output(incidents or "-")))
+        write_events = stack.enter_context(event_writer(incidents, settings))
         writer, tally = ScoreWriter(output.write, names), Tally()
 
         def on_scores(delivery: "Delivery", scored: "Scores") -> None:
@@ -68,11 +70,8 @@ def replay(
                 tally.add_predictions(delivery.table, scored, target)
             if scores is not None:
                 writer.add(source.delivered, scored)  # as read: --where empties rows
-            if incidents and scored.events:
-                events.write(
-                    lines_of([body_of(it, delivery.origin(it.row), True) for it in scored.events])
-                )
-            if (output.abandoned or events.abandoned) and sum(map(bool, outputs.values())) == 1:
+            wanted = write_events(scored.events, delivery.origin)
+            if (output.abandoned or not wanted) and sum(map(bool, outputs.values())) == 1:
                 raise typer.Exit
 
         engine = Engine(source, settings.options, on_scores=on_scores)
@@ -84,10 +83,8 @@ def replay(
             raise
         _require_classes(engine.learner.target, ended=True)
         writer.close()
-        if incidents:
-            events.write(b"")  # makes the file, though it has no events
-    if save is not None:
-        engine.save(save)
+        if save is not None:
+            engine.save(save)
     if "-" in (scores, incidents):
         print(tally.summary(), file=sys.stderr)
     else:

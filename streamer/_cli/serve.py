@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from anydensity._api.base import InputError
 from streamer._cli.options import KAFKA, LEARNING, READING, SERVING, with_settings
-from streamer._cli.output import check_writable
+from streamer._cli.output import check_distinct, check_writable
 from streamer._config import logs
 from streamer._config.settings import Settings
 
@@ -55,6 +55,9 @@ def prepare_process(settings: Settings, source: str) -> None:
     logs.configure(settings.log_format)
     if settings.save:
         check_writable(settings.save, source, replaced=True)
+    if settings.incidents is not None and "://" not in settings.incidents:
+        check_writable(settings.incidents, source, regular=True)
+        check_distinct({"--incidents": settings.incidents, "--save": settings.save})
     # numba caches beside the code or in the user's cache, and refuses to load with neither.
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~")
     places = Path(__file__).parent, home

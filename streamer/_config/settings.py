@@ -72,6 +72,9 @@ class Serving:
     )
     publish: str | None = option(None, "Publish snapshots to this compacted topic.", _TOPIC)
     alerts: str | None = option(None, "Send alerts to this topic.", _TOPIC)
+    incidents: str | None = option(
+        None, "Append incident events to this file, or send them to this topic.", f"FILE|{_TOPIC}"
+    )
     save: str | None = option(None, "Write the model to this file at exit.", "MODEL")
 
 
@@ -87,7 +90,9 @@ class Reading:
     join: float | None = option(
         None, "Merge each key's records within such a window; needs --time.", "TIME", parse=seconds
     )
-    alert_backlog: bool = option(False, "Send alerts on what a topic held at the first start too.")
+    alert_backlog: bool = option(
+        False, "Send alerts and incidents of what a topic held at the first start too."
+    )
     dead_letters: str | None = option(None, "Copy rejected messages to this topic.", _TOPIC)
     replica_of: str | None = option(
         None, "Serve the snapshots published here, and learn nothing.", _TOPIC

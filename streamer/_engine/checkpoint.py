@@ -29,7 +29,8 @@ from streamer._sources.base import Position
 log = logging.getLogger(__name__)
 
 _BINDING_OPTIONS = [name for name, it in declared(Options).items() if it.binds_state]
-_PARTS = ("anomalies", "alerts", "dead_letters", "join", "spark")  # that a bookmark may hold
+# The parts that a bookmark may hold.
+_PARTS = ("anomalies", "open_incidents", "alerts", "incidents", "dead_letters", "join", "spark")
 _FOLDERS = (KEPT, "journal", "outbox", modelfile.KEYS)  # that belong with the checkpoints
 _CONTENTS = (
     *_FOLDERS,

@@ -59,11 +59,14 @@ class Engine:
     gets every delivery that has rows, and `on_view` every new view, on the engine's thread.
     Rows that do not match `options.where` are emptied before the learner and `on_scores` see them.
     With a `joiner`, they see the joined records. `shed` thins learning while the source lags.
-    `on_connect` is called once the state is accepted, before the parts are restored. Nothing is
-    read while `may_read` gives False, and all else goes on.
+    `on_connect` is called once the state is accepted, before the parts are restored, and
+    `on_start` after that. Nothing is read while `may_read` gives False, and all else goes on.
+    `on_read` follows every read, even an empty one.
 
     The replica and the Spark driver are subclasses. They override `_step` and `_publish_view`.
     """
+
+    holds_keys = True  # in its own learner
 
     def __init__(
         self,
@@ -79,13 +82,16 @@ class Engine:
         on_scores: Callable[[Delivery, Scores], None] = lambda delivery, scores: None,
         on_view: Callable[[View], None] = lambda view: None,
         on_connect: Callable[[], None] = lambda: None,
+        on_start: Callable[[], None] = lambda: None,
         may_read: Callable[[], bool] = lambda: True,
+        on_read: Callable[[], None] = lambda: None,
         timer: Callable[[str], AbstractContextManager[Any]] = lambda stage: nullcontext(),
     ) -> None:
         self.source, self.state, self.watchdog = source, state, Watchdog()
         self._options, self._finite, self._checkpoint_every = options, finite, checkpoint_every
         self._on_scores, self._on_view, self._timer = on_scores, on_view, timer
         self._on_connect, self._may_read = on_connect, may_read
+        self._on_start, self._on_read = on_start, on_read
         self._where, self._feed_log = options.where, FeedLog()
         self._shedder = Shedder() if shed else None
         self.joiner, self._join = joiner, joiner.width if joiner else None
@@ -140,6 +146,7 @@ class Engine:
                 while not self._stopping and not self.connect():
                     self.watchdog.beat()
                     time.sleep(READ_SECONDS)
+                self._on_start()
                 self._publish_view()
                 self._checkpoint_due = time.monotonic()  # pins the position of a first start
                 while not self._stopping and not (self._step() and until_end):
@@ -191,6 +198,7 @@ class Engine:
         """One read, and whatever has fallen due. Returns whether the source is at its end."""
         if self._may_read():
             at_end = self._read()
+            self._on_read()
         else:
             at_end = False
             time.sleep(READ_SECONDS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from anydensity._api.data import FILTERED
 from anydensity._api.model import Scores
-from streamer._kafka.outbox import OutboxMessage
+from streamer._files.outbox import OutboxMessage
 from streamer._sources.base import Delivery
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from anydensity._api.model import Event
+from streamer._files.outbox import OutboxMessage
 
 Body = dict[str, Any]
 
@@ -19,6 +20,19 @@ def body_of(event: Event, origin: str, in_file: bool) -> Body:
     else:
         del body["row"]
     return body
+
+
+def expiry_of(events: list[Body]) -> Body:
+    """The end of an incident that no detector follows any more, given its events so far."""
+    first, last = events[0], events[-1]
+    name = f"{first['id']}/expired/{first['incident']}"
+    ending = {"event": "resolved", "id": name, "time": None, "surprise": None, "reason": "expired"}
+    return last | ending
+
+
+def message_of(body: Body) -> OutboxMessage:
+    """An event or an alert under its key, which keeps each key's messages in order."""
+    return OutboxMessage(msgspec.json.encode(body["key"]).decode(), msgspec.json.encode(body))
 
 
 def lines_of(bodies: list[Body]) -> bytes:

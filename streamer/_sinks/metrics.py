@@ -12,9 +12,10 @@ from prometheus_client.process_collector import ProcessCollector
 from prometheus_client.registry import Collector
 
 from streamer._engine.loop import Engine
-from streamer._kafka.outbox import Outbox
+from streamer._files.outbox import Outbox
 from streamer._sinks.alerts import Alerts
 from streamer._sinks.counters import ModelCounters
+from streamer._sinks.incidents import Incidents
 from streamer._sinks.outputs import Outputs
 
 MAX_BLAMED = 256  # fields with a series of their own
@@ -31,7 +32,7 @@ _COUNTERS = [
 ]
 _OUTBOX: list[tuple[str, str, Callable[[Outbox], float]]] = [
     ("output_up", "1 unless sending fails.", lambda it: it.problem is None),
-    ("output_sent_total", "Messages that Kafka has taken.", lambda it: it.sent),
+    ("output_sent_total", "Messages delivered.", lambda it: it.sent),
     ("output_waiting", "Messages not yet delivered.", lambda it: it.waiting),
 ]
 
@@ -56,16 +57,21 @@ class Metrics:
         self._times.labels(route).observe(seconds)
         self._requests.labels(route, str(status)).inc()
 
-    def watch(self, engine: Engine, outputs: Outputs, alerts: Alerts) -> None:
-        self.registry.register(_EngineCollector(engine, outputs, alerts, self.counters))
+    def watch(self, engine: Engine, outputs: Outputs, alerts: Alerts, incidents: Incidents) -> None:
+        self.registry.register(_EngineCollector(engine, outputs, alerts, incidents, self.counters))
 
 
 class _EngineCollector(Collector):
     def __init__(
-        self, engine: Engine, outputs: Outputs, alerts: Alerts, counters: ModelCounters
+        self,
+        engine: Engine,
+        outputs: Outputs,
+        alerts: Alerts,
+        incidents: Incidents,
+        counters: ModelCounters,
     ) -> None:
         self._engine, self._outputs, self._alerts = engine, outputs, alerts
-        self._counters, self._began = counters, time.time()
+        self._incidents, self._counters, self._began = incidents, counters, time.time()
 
     def collect(self) -> Iterator[Metric]:
         view, status = self._engine.view, self._engine.source.status()
@@ -79,12 +85,10 @@ class _EngineCollector(Collector):
             yield _family(name, text, totals[count])
         yield _family("rejected_total", "Records rejected.", self._counters.rejected, "reason")
         yield _family("model_records", "Records accepted, across restarts.", model["records"])
-        yield _family("incidents_total", "Incidents begun, history apart.", self._alerts.incidents)
+        yield _family("incidents_total", "Incidents opened.", self._incidents.opened)
         names = view.snapshot.names[:MAX_BLAMED]
         blamed = {name: self._alerts.blamed[name] for name in names}
-        yield _family(
-            "blamed_total", "Explained alerts, by the field most to blame.", blamed, "field"
-        )
+        yield _family("blamed_total", "Alerts, by the field most to blame.", blamed, "field")
         keys = model["keys"]
         states = {state: keys[state] for state in ("active", "silent")}
         yield _family("keys", "Keys with a density of their own.", states, "state")

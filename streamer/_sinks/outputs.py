@@ -1,4 +1,4 @@
-"""The topics that the daemon writes to."""
+"""The topics and the file that the daemon writes to."""
 
 import logging
 import time
@@ -9,13 +9,16 @@ from pathlib import Path
 from anydensity._api.base import InputError
 from streamer._config.settings import Settings
 from streamer._engine.view import View
+from streamer._files.outbox import Destination, Outbox
 from streamer._kafka import address
 from streamer._kafka.address import Address
-from streamer._kafka.outbox import Outbox
 from streamer._kafka.publisher import Publisher
 from streamer._kafka.security import security_of
+from streamer._kafka.writer import TopicWriter
+from streamer._sinks.eventfile import EventFile
 
-_WRITTEN = ("publish", "alerts", "dead_letters")
+_CONTENTS = {"alerts": "alerts", "incidents": "incident events", "dead_letters": "dead letters"}
+_WRITTEN = ("publish", *_CONTENTS)
 STOP_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
@@ -24,6 +27,8 @@ log = logging.getLogger(__name__)
 def topics_of(settings: Settings) -> dict[str, Address]:
     """The Kafka addresses, by setting. Refuses a topic that has two uses."""
     urls = {name: getattr(settings, name) for name in ("replica_of", *_WRITTEN)}
+    if incidents_file(settings):
+        del urls["incidents"]
     if "://" in (settings.source or ""):
         urls = {"source": settings.source} | urls
     security = security_of(settings) if any(urls.values()) else {}
@@ -38,22 +43,32 @@ def topics_of(settings: Settings) -> dict[str, Address]:
     return topics
 
 
+def incidents_file(settings: Settings) -> str | None:
+    """`--incidents`, unless it is an address."""
+    return None if "://" in (settings.incidents or "") else settings.incidents
+
+
 def flag(setting: str) -> str:
     return "SOURCE" if setting == "source" else "--" + setting.replace("_", "-")
 
 
 class Outputs:
-    """`stack` closes them. `outboxes` are named by their setting."""
+    """`stack` closes them. `outboxes` are named by their setting. `file` takes the incidents."""
 
-    def __init__(self, topics: dict[str, Address], stack: ExitStack) -> None:
+    def __init__(
+        self, topics: dict[str, Address], stack: ExitStack, file: str | None = None
+    ) -> None:
         self.publisher: Publisher | None = None
         self.outboxes: dict[str, Outbox] = {}
+        destinations: dict[str, Destination] = {"incidents": EventFile(file)} if file else {}
         for name, place in topics.items():
             if name == "publish":
                 self.publisher = stack.enter_context(closing(Publisher(place)))
             elif name in _WRITTEN:
-                outbox = Outbox(place, name.replace("_", " "))
-                self.outboxes[name] = stack.enter_context(closing(outbox))
+                destinations[name] = TopicWriter(place)
+        for name, destination in destinations.items():
+            outbox = Outbox(destination, _CONTENTS[name])
+            self.outboxes[name] = stack.enter_context(closing(outbox))
 
     def publish(self, view: View) -> None:
         if self.publisher and view.snapshot.ready:
@@ -70,7 +85,7 @@ class Outputs:
         return all(rooms)
 
     def finish(self, saved: bool, stopping: Callable[[], bool], beat: Callable[[], None]) -> None:
-        """Deliver what the topics will take. `saved` says that the next start would send the rest.
+        """Deliver what the outputs will take. `saved` says that the next start would send the rest.
 
         Then a stop is held up for `STOP_SECONDS` at most. Otherwise, raises if any are left.
         """

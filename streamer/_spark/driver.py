@@ -4,8 +4,8 @@ The model's checkpoint holds the offsets and the number of its last batch. For e
 
 1. Spark writes down its offsets. After a crash, it runs the same batch again.
 2. Executors send its alerts, update their keys, and report. After a crash, as in 1.
-3. The driver absorbs the report and writes the model's checkpoint. After a crash, Spark runs the
-   batch again for the keys' sake, and the report is dropped.
+3. The driver absorbs the report, sends its events, and writes the model's checkpoint. After a
+   crash, Spark runs the batch again for the keys' sake, and the report is dropped.
 4. Spark commits the batch.
 """
 
@@ -27,12 +27,13 @@ from anydensity._api.model import Learner, Scores, modelfile
 from anydensity._api.training import Summary, absorb, count, count_alerts
 from streamer import _daemon
 from streamer._config.settings import Settings
-from streamer._engine.loop import RETRY_SECONDS, Engine
+from streamer._engine.loop import READ_SECONDS, RETRY_SECONDS, Engine
 from streamer._engine.view import View
+from streamer._files.outbox import Outbox
 from streamer._http.page.trail import MAX_POINTS
-from streamer._kafka.outbox import Outbox
 from streamer._kafka.survey import Part, label
 from streamer._sinks.alerts import Alerts
+from streamer._sinks.incidents import Incidents, open_in
 from streamer._sinks.outputs import topics_of
 from streamer._sources.base import Delivery
 from streamer._spark.query import CheckpointFolder, QueryPlan
@@ -78,6 +79,8 @@ class _Batch(NamedTuple):
 class Driver(Engine):
     """Spark's thread runs the batches, and hands each report to the engine's."""
 
+    holds_keys = False
+
     def __init__(
         self, plan: Callable[[Path], QueryPlan], source: SparkSource, *arguments: Any, **more: Any
     ) -> None:
@@ -85,6 +88,7 @@ class Driver(Engine):
         assert self.state
         self._kafka, self._progress, self._current = source, _Progress(), (self.view, 0)
         self._query: Any = None
+        self._incidents, self._has_room = cast(Incidents, self._parts["open_incidents"]), True
         self._failures, self._retry_at, self._logged_at = 0, 0.0, -math.inf
         self.connect()  # a wrong topic or state is refused before Spark's slow start
         self._plan = plan(self.state.path)
@@ -121,7 +125,9 @@ class Driver(Engine):
             except Exception as error:
                 if not self._stopping:  # a signal to the whole group stops the JVM too
                     raise OSError(f"Spark failed: {cause(error)}") from None
-        return super()._step()
+        at_end = super()._step()
+        self._has_room = self._may_read()
+        return at_end
 
     def _supervise(self) -> None:
         """Keep a query running from the model's offsets."""
@@ -141,7 +147,11 @@ class Driver(Engine):
         if progress.run and self._folder.committed() not in (progress.batch - 1, progress.batch):
             log.warning("Spark's checkpoint is not the model's; it starts anew, and so do the keys")
             progress.run = ""
+        if progress.run and (progress.shards == 1) != (self._plan.shards == 1):
+            log.info("Spark starts anew, since --incidents changes its plan")
+            progress.run = ""
         if not progress.run:
+            self._incidents.keep_only(open_in(self.learner) if self._plan.sharded else ())
             self._progress = _Progress(f"run-{secrets.token_hex(6)}", shards=self._plan.shards)
             self._position, self._unsaved = self._kafka.advance_to({}), True
         if self._checkpoint():
@@ -175,6 +185,8 @@ class Driver(Engine):
         self, progress: _Progress, folder: CheckpointFolder, frame: Any, batch: int
     ) -> None:
         """On Spark's thread. Spark commits the batch when this returns."""
+        while not (self._has_room or self._ended):
+            time.sleep(READ_SECONDS)
         began, (view, reverts) = time.monotonic(), self._current
         with self._timer("spark"):
             make = partial(self._model, view, f"{progress.run}/{batch}")
@@ -206,15 +218,18 @@ class Driver(Engine):
             report = merged(batch.packets)
             count_alerts(learner, report.counts["alerts"], report.last_incident)
             self._record_report(report)
-            if report.stats:
+            if report.stats and learner.options.key:
                 report.stats.inform(learner)
                 progress.keys = {it: report.stats.keys[it] for it in self.view.description["keys"]}
+            elif report.stats or not self._plan.sharded:
+                _forget_incident(learner)
             if report.summary and batch.reverts == progress.reverts:
                 self._sample_for_page(report.summary)
                 absorb(learner, report.summary)
             elif report.summary:  # made under a model that has since been given up
                 count(learner, report.summary)
         progress.batch, self._position = batch.number, self._kafka.advance_to(batch.ends)
+        self._incidents.catch_up()
         self._kafka.problem, now = report.problem, time.monotonic()
         facts = {
             "batch": batch.number,
@@ -229,11 +244,14 @@ class Driver(Engine):
             self._logged_at = now
 
     def _record_report(self, report: Report) -> None:
-        """Bring the list of alerts, the counters and the log up to date."""
+        """Send the events, and bring the list of alerts, the counters and the log up to date."""
         alerts = cast(Alerts, self._parts["anomalies"])
-        alerts.adopt(report.recent, report.counts["incidents"], report.blamed)
-        for body in report.opened:
-            alerts.log_incident(body)
+        alerts.adopt(report.recent, report.blamed)
+        for body, history in report.events:
+            if self._plan.sharded:
+                self._incidents.add(body, history)
+            elif body["event"] == "opened" and not history:  # its detector ended with the task
+                self._incidents.note(body)
         for name, part in self._parts.items():
             if isinstance(part, Outbox):
                 part.sent += report.counts[f"sent {name}"]
@@ -251,3 +269,10 @@ class Driver(Engine):
         self.view.description["keys"] |= self._progress.keys
         self._current = self.view, self._progress.reverts
         super()._publish_view()
+
+
+def _forget_incident(learner: Learner) -> None:
+    """Leave one that was open at the hand-over to the executors. The driver sees only a sample."""
+    if (incidents := learner.detector.incidents).open:
+        incidents.open.clear()
+        learner.detector.adopt(incidents, learner.config.shape)

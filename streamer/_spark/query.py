@@ -58,7 +58,15 @@ class QueryPlan:
     max_batch: int
 
     @property
+    def sharded(self) -> bool:
+        """Whether detectors outlive a batch, as keys and incidents need."""
+        return bool(self.settings.options.key or self.settings.incidents)
+
+    @property
     def shards(self) -> int:
+        """Without keys, all rows are one sequence, and go through one."""
+        if self.sharded and not self.settings.options.key:
+            return 1
         return SHARDS_PER_PARTITION * int(self.spark.conf.get("spark.sql.shuffle.partitions"))
 
     def start(
@@ -96,7 +104,7 @@ class QueryPlan:
             "partition",
             "offset",
         )
-        if self.settings.options.key:
+        if self.sharded:
             sharded = stream.mapInArrow(
                 partial(tasks.split_by_shard, self.settings, shards), tasks.PACKETS
             )
@@ -111,7 +119,7 @@ class QueryPlan:
         """Run a micro-batch under a model, and give its few reports."""
         context, count, shared = self.spark.sparkContext, frame.rdd.getNumPartitions(), None
         try:
-            if self.settings.options.key:
+            if self.sharded:
                 context.setLocalProperty(tasks.MODEL_PROPERTY, str(model))
                 frame = frame.mapInArrow(tasks.combine, tasks.PACKETS)
             else:

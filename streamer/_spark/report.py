@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from anydensity._api.training import ShardStats, Summary
 from streamer._sinks.alerts import MAX_RECENT
+from streamer._sinks.events import Body
 
 MAX_LOGGED = 10
 
@@ -22,15 +23,15 @@ _M = TypeVar("_M", bound=_Merging)
 
 @dataclass(frozen=True)
 class Report:
-    """Every part is bounded, whatever the number of records."""
+    """Every part but the events is bounded, whatever the number of records."""
 
     summary: Summary | None = None
     stats: ShardStats | None = None
-    counts: Counter[str] = field(default_factory=Counter)  # alerts, incidents; "sent OUTPUT"
+    counts: Counter[str] = field(default_factory=Counter)  # "alerts" and "sent OUTPUT"
     last_incident: int = 0
     blamed: Counter[str] = field(default_factory=Counter)
-    recent: list[dict[str, Any]] = field(default_factory=list)  # alerts, oldest first
-    opened: list[dict[str, Any]] = field(default_factory=list)  # a few that began incidents
+    recent: list[Body] = field(default_factory=list)  # alerts, oldest first
+    events: list[tuple[Body, bool]] = field(default_factory=list)  # with whether it is history
     faults: list[tuple[str, str]] = field(default_factory=list)  # a few origins and reasons
     problem: str | None = None  # of the decoder
 
@@ -42,7 +43,7 @@ class Report:
             max(self.last_incident, other.last_incident),
             self.blamed + other.blamed,
             (self.recent + other.recent)[-MAX_RECENT:],
-            (self.opened + other.opened)[:MAX_LOGGED],
+            self.events + other.events,
             (self.faults + other.faults)[:MAX_LOGGED],
             self.problem or other.problem,
         )

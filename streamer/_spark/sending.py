@@ -1,19 +1,19 @@
-"""Alerts and dead letters, sent from an executor by the daemon's own code."""
+"""An executor sends alerts and dead letters by the daemon's own code, and reports events."""
 
 import functools
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from anydensity._api.data import Ints, Table
-from anydensity._api.model import Raised, Scores
+from anydensity._api.data import Ints
+from anydensity._api.model import Raised
+from streamer._files.outbox import Outbox
 from streamer._kafka.address import Address
-from streamer._kafka.outbox import Outbox
+from streamer._kafka.writer import TopicWriter
 from streamer._sinks.alerts import MAX_RECENT, Alerts
-from streamer._sources.base import Delivery
-from streamer._spark.report import MAX_LOGGED, Report
+from streamer._sinks.events import Body, body_of
+from streamer._spark.report import Report
 
 NO_ARRIVALS = np.empty((0, 5), np.int64)  # stamp, topic, partition, offset, place
 _MIN_LISTED = 8
@@ -22,7 +22,7 @@ _MIN_LISTED = 8
 @functools.cache
 def outbox(address: Address, name: str) -> Outbox:
     """One for each Python worker, which Spark keeps from task to task."""
-    return Outbox(address, name.replace("_", " "))
+    return Outbox(TopicWriter(address), name.replace("_", " "))
 
 
 def deliver(box: Outbox) -> None:
@@ -40,52 +40,52 @@ def origin(topics: tuple[str, ...], arrival: Ints) -> str:
     return f"{topics[topic]}/{partition}/{offset}/{place}"
 
 
-class TaskAlerts(Alerts):
-    """One task's alerts. Incidents up to `known` were counted in earlier batches."""
+class TaskAlerts:
+    """One task's alerts and events. `arrivals` [n, 5] name the rows that the next are about.
 
-    def __init__(self, topics: dict[str, Address], batch_info: dict[str, Any], known: int) -> None:
-        super().__init__(outbox(topics["alerts"], "alerts") if "alerts" in topics else None)
+    An event that no row raised gets the batch's `latest` time.
+    """
+
+    def __init__(
+        self, topics: dict[str, Address], batch_info: dict[str, Any], latest: float = np.nan
+    ) -> None:
+        self.arrivals, self._latest = NO_ARRIVALS, None if np.isnan(latest) else float(latest)
         self._topics, self._batch_info = topics["source"].topics, batch_info
+        self._outbox = outbox(topics["alerts"], "alerts") if "alerts" in topics else None
+        self._alerts = Alerts(self._outbox, self._is_history)
         self._before = self._outbox.sent if self._outbox else 0
-        self._state.last_incident, self._raised = known, 0
-        self._arrivals, self._opened = NO_ARRIVALS, list[dict[str, Any]]()
-        self.is_history = self._is_history
-
-    def set_arrivals(self, arrivals: Ints) -> None:
-        """Name the rows that the next alerts are about, by their `arrivals` [n, 5]."""
-        self._state.rows += len(self._arrivals)
-        self._arrivals = arrivals
+        self._raised = self._last_incident = 0
+        self._events: list[tuple[Body, bool]] = []
 
     def send(self, raised: Raised) -> None:
-        alerts = raised.alerts
-        self._raised += sum(not alert.silent for alert in alerts)
-        delivery = Delivery(Table(0, {}), {}, self._origin)
-        self.add(delivery, replace(Scores.blank(0, {}), alerts=alerts))
+        self._raised += sum(not alert.silent for alert in raised.alerts)
+        numbers = [it.incident for it in raised.alerts] + [it.incident for it in raised.events]
+        self._last_incident = max([self._last_incident, *numbers])
+        self._alerts.add(raised.alerts, self._origin)
+        for event in raised.events:
+            place = self._origin(event.row)
+            body = body_of(event, place, in_file=False)
+            if event.row < 0:
+                body["time"] = self._latest
+            self._events.append((body, self._is_history(place)))
         if self._outbox and not self._outbox.make_room():
             deliver(self._outbox)
 
     def report(self, detectors: int) -> Report:
         """Wait for delivery, and report. The list of alerts is shared among `detectors` tasks."""
-        counts = Counter(alerts=self._raised, incidents=self.incidents)
+        counts = Counter(alerts=self._raised)
         if self._outbox:
             deliver(self._outbox)
             counts["sent alerts"] = self._outbox.sent - self._before
-        recent = self.recent(max(MAX_RECENT // detectors, _MIN_LISTED))[::-1]
-        last = self._state.last_incident
-        return Report(None, None, counts, last, self.blamed, recent, self._opened)
+        recent = self._alerts.recent(max(MAX_RECENT // detectors, _MIN_LISTED))[::-1]
+        blamed = self._alerts.blamed
+        return Report(None, None, counts, self._last_incident, blamed, recent, self._events)
 
     def _origin(self, row: int) -> str:
-        return origin(self._topics, self._arrivals[row]) if row >= 0 else self._batch_info["name"]
+        return origin(self._topics, self.arrivals[row]) if row >= 0 else self._batch_info["name"]
 
     def _is_history(self, place: str) -> bool:
         if place == self._batch_info["name"]:
             return bool(self._batch_info["history"])
         topic, partition, offset, _ = place.split("/")
         return int(offset) < int(self._batch_info["history"].get(f"{topic}/{partition}", 0))
-
-    def _use_spare_time(self, history: bool) -> None:
-        """A task has no idle time, so it explains only what it sends or reports."""
-
-    def log_incident(self, body: dict[str, Any]) -> None:
-        """Keep it for the report, since only the driver logs."""
-        self._opened = [*self._opened, body][:MAX_LOGGED]

@@ -62,11 +62,6 @@ class SparkSource(KafkaSource):
         self._cursor.advance({it: max(at, self.offsets.get(it, 0)) for it, at in offsets.items()})
         return self._cursor.position()
 
-    def unread_history(self) -> dict[Part, int]:
-        """Where partitions ended at the first start, for those that are not yet read that far."""
-        ends = dict(self._cursor.history)
-        return {part: end for part, end in ends.items() if self.offsets.get(part, 0) < end}
-
     def status(self) -> Status:
         status = super().status()
         return replace(status, problem=status.problem or self.problem)

@@ -32,33 +32,36 @@ _decoders: dict[object, Decoder] = {}  # Avro's holds the schemas that it has fe
 
 
 def score(settings: Settings, model: Any, tasks: int, batches: Iterable[Any]) -> Iterator[Any]:
-    """Without keys: summarise messages, and detect anomalies with a copy of the detector."""
+    """Without shards: summarise messages, and detect anomalies with a copy of the detector."""
     learner, batch_info = modelfile.loads(model.value)
     shard_id = ShardId.under(learner, _context().partitionId(), tasks)
     reader = _Reader(settings, learner)
-    alerts = sending.TaskAlerts(reader.topics, batch_info, shard_id.base)
+    alerts = sending.TaskAlerts(reader.topics, batch_info)
     for scored in map(reader.read, batches):
-        alerts.set_arrivals(scored.arrivals)
+        alerts.arrivals = scored.arrivals
         for _, raised in detect_rows(learner, scored, shard_id):
             alerts.send(raised)
     yield _packets({_report_shard(): reader.report().merge(alerts.report(tasks))})
 
 
 def split_by_shard(settings: Settings, shards: int, batches: Iterable[Any]) -> Iterator[Any]:
-    """With keys: summarise messages, and send the scored rows to their keys' shards."""
+    """Summarise messages, and send the scored rows to their keys' shards."""
     learner, _ = _shared_model(_context().getLocalProperty(MODEL_PROPERTY))
-    reader = _Reader(settings, learner)
+    reader, latest = _Reader(settings, learner), np.nan
     for scored in map(reader.read, batches):
+        latest = np.fmax.reduce(scored.times, initial=latest)
         owners = shards_of(scored.keys.tolist(), shards)
         by_owner = np.argsort(owners, kind="stable")
         present, starts = np.unique(owners[by_owner], return_index=True)
-        pieces = ((scored.take(some), 0) for some in np.split(by_owner, starts[1:]))
+        pieces = ((scored.take(some), 0, np.nan) for some in np.split(by_owner, starts[1:]))
         yield _packets(dict(zip(present.tolist(), pieces, strict=False)))
     report = reader.report()
-    # Every shard gets a packet, so each runs, knows the batch's size, and can miss its keys.
+    # Every shard gets a packet, so each runs, knows the batch's size and time, and can miss keys.
     nothing = summarise(learner, Table(0, {}), sending.NO_ARRIVALS)[1]
     records = report.summary.records if report.summary else 0
-    yield _packets({**dict.fromkeys(range(shards), (nothing, records)), _report_shard(): report})
+    yield _packets(
+        {**dict.fromkeys(range(shards), (nothing, records, latest)), _report_shard(): report}
+    )
 
 
 def update_shard(
@@ -70,15 +73,13 @@ def update_shard(
         report = merged(packets)
     else:
         model, batch_info = _shared_model(_context().getLocalProperty(MODEL_PROPERTY))
-        pieces, records = zip(*map(pickle.loads, packets), strict=True)
+        pieces, records, times = zip(*map(pickle.loads, packets), strict=True)
         scored = Scored.joined(pieces)
         shard = Shard(model, bytes(state.get[0]) if state.exists else None, index, shards)
-        known = shard.extra.get("last_incident", shard.extra["base"])
-        alerts = sending.TaskAlerts(topics_of(settings), batch_info, known)
-        alerts.set_arrivals(scored.arrivals)
+        alerts = sending.TaskAlerts(topics_of(settings), batch_info, np.fmax.reduce(times))
+        alerts.arrivals = scored.arrivals
         stats = shard.learn(scored, sum(records), alerts.send)
         report = replace(alerts.report(shards), stats=stats)
-        shard.extra["last_incident"] = report.last_incident
         state.update((shard.to_bytes(),))
     yield _packets({-1: report}).to_pandas()
 
@@ -135,7 +136,10 @@ class _Reader:
 @functools.lru_cache(1)
 def _shared_model(path: str) -> tuple[Learner, dict[str, Any]]:
     if not Path(path).exists():
-        raise OSError(f"with --key, executors need --state at the driver's path, and lack {path}")
+        raise OSError(
+            "with --key or --incidents, executors need --state at the driver's path,"
+            f" and lack {path}"
+        )
     return modelfile.read(path)
 
 

@@ -119,6 +119,15 @@ class KafkaSource:
         topic, partition, offset, _ = origin.split("/")
         return int(offset) < self._cursor.history.get((topic, int(partition)), 0)
 
+    def unread_history(self) -> dict[Part, int]:
+        """Where partitions ended at the first start, for those that are not yet read that far."""
+        ends, offsets = dict(self._cursor.history), self._cursor.offsets
+        return {part: end for part, end in ends.items() if offsets.get(part, 0) < end}
+
+    def past_history(self) -> bool:
+        """Whether all of the history that can be read has been delivered."""
+        return self.unread_history().keys() <= self._damage.paused.keys()
+
     def checkpointed(self, position: Position) -> None:
         self._watcher.commit(offsets_in(position))
 

@@ -1,3 +1,4 @@
+import json
 import resource
 import sys
 
@@ -13,12 +14,16 @@ COMMAND = [sys.executable, "-m", "streamer"]
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
-def test_kills_a_full_disk_and_a_broker_restart_change_no_count_model_or_alert(broker, tmp_path):
+def test_kills_a_full_disk_and_a_broker_restart_change_no_count_model_or_output(broker, tmp_path):
     faulty, calm, _ = fault_run(COMMAND, broker, tmp_path, kills=4, batch=3000)
     assert "resuming after" in (tmp_path / "faulty" / "serve.log").read_text()
     assert (faulty.records, len(faulty.dead_letters)) == (15_000, 5)
     assert len(faulty.alerts) > 20
     assert faulty.alerts == calm.alerts
+    assert faulty.events == calm.events
+    events = [json.loads(line) for line in faulty.events]
+    assert len({it["id"] for it in events}) == len(events)
+    assert {"opened", "resolved"} <= {it["event"] for it in events}
     assert faulty == calm
 
 

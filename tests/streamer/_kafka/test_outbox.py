@@ -7,9 +7,10 @@ import pytest
 
 from anydensity._options import Options
 from streamer._engine.loop import Engine
-from streamer._kafka import outbox
+from streamer._files import outbox
+from streamer._files.outbox import Outbox, OutboxMessage
 from streamer._kafka.address import parse
-from streamer._kafka.outbox import Outbox, OutboxMessage
+from streamer._kafka.writer import TopicWriter
 from streamer._sinks import outputs
 from streamer._sources.http import HttpSource
 from streamer._spark import sending
@@ -39,7 +40,7 @@ def fill(box, most):
 
 def delivered(broker, folder, saved, more=()):
     topic = broker.topic()
-    with closing(Outbox(parse(broker.url(topic)), "alerts")) as box:
+    with closing(Outbox(TopicWriter(parse(broker.url(topic))), "alerts")) as box:
         box.open(folder)
         box.restore(json.loads(json.dumps(saved)))
         for it in more:
@@ -50,7 +51,7 @@ def delivered(broker, folder, saved, more=()):
 
 
 def test_more_than_memory_holds_waits_on_disk_and_arrives_in_order(broker, down, tmp_path):
-    with closing(Outbox(down, "alerts")) as box:
+    with closing(Outbox(TopicWriter(down), "alerts")) as box:
         box.open(tmp_path)
         for number in range(200):
             box.add(message(number, 100_000))
@@ -69,7 +70,7 @@ def test_where_the_disk_takes_no_more_reading_waits_and_the_checkpoint_has_the_r
     monkeypatch.setattr(outbox, "MAX_MEMORY_BYTES", 50_000)
     monkeypatch.setattr(outbox, "MAX_DISK_BYTES", 100_000)
     folder = tmp_path / "alerts"
-    with closing(Outbox(down, "alerts")) as box:
+    with closing(Outbox(TopicWriter(down), "alerts")) as box:
         box.open(folder)
         if cause == "File exists":
             folder.touch()
@@ -87,7 +88,7 @@ def test_where_the_disk_takes_no_more_reading_waits_and_the_checkpoint_has_the_r
 def test_a_damaged_message_holds_up_no_other_nor_those_of_a_format_1_checkpoint(
     broker, down, tmp_path, caplog
 ):
-    with closing(Outbox(down, "alerts")) as box:
+    with closing(Outbox(TopicWriter(down), "alerts")) as box:
         box.open(tmp_path)
         for value in (b"first", b"second", None, b"last"):
             box.add(OutboxMessage("key", value))

@@ -9,10 +9,11 @@ from kafka import KafkaConsumer, TopicPartition
 
 from anydensity._storage import modelfile
 from streamer._cli import main
+from streamer._files.outbox import Outbox, OutboxMessage
 from streamer._kafka.address import parse
 from streamer._kafka.chunks import Published
 from streamer._kafka.follower import SILENCE_SECONDS, PublisherChoice
-from streamer._kafka.outbox import Outbox, OutboxMessage
+from streamer._kafka.writer import TopicWriter
 from tests.broker import eventually
 from tests.daemon import running, telemetry
 from tests.registry import framed, registry
@@ -175,14 +176,14 @@ def test_messages_outlast_an_outage_through_the_checkpoint(broker):
         OutboxMessage(None, b"3"),
     ]
     broker.stop(signal.SIGKILL)
-    first = Outbox(parse(broker.url(topic)), "messages")
+    first = Outbox(TopicWriter(parse(broker.url(topic))), "messages")
     for message in messages:
         first.add(message)
     saved = json.dumps(first.export())
     first.close()
     assert "cannot send messages" in first.problem
     broker.start()
-    second = Outbox(parse(broker.url(topic)), "messages")
+    second = Outbox(TopicWriter(parse(broker.url(topic))), "messages")
     second.restore(json.loads(saved))
     eventually(lambda: second.sent == 3)
     second.close()

@@ -1,74 +1,49 @@
 import json
 import signal
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from anydensity._anomaly.alert import Alert
-from anydensity._data.table import Table
-from anydensity._model.scores import Scores
 from streamer._http.anomalies import Anomalies
-from streamer._sinks.alerts import BURST, RECORDS_PER_EXPLANATION, Alerts
-from streamer._sources.base import Delivery
+from streamer._sinks.alerts import MAX_RECENT, Alerts
 from tests.broker import eventually
 from tests.daemon import running, telemetry
 
 
-class Cheap(Alert):
-    def explain(self, limit=None):
-        return [{"name": "x"}]
+def evidence(read):
+    """Notes in `read` each time that it is asked for the fields."""
+    return SimpleNamespace(for_alert=lambda: read.append(1) or [{"name": "x"}])
 
 
-def storm(rows, cut):
-    """Every row alerts, and every thousandth opens an incident. Restarts after each `cut` rows."""
-    messages, state = [], Alerts().export()
-    for first in range(0, rows, cut):
-        alerts, size = Alerts(SimpleNamespace(add=messages.append)), min(cut, rows - first)
-        alerts.restore(json.loads(json.dumps(state)))
-        raised = [Cheap(row, 1 + (first + row) // 1000, None, None, 9, 0) for row in range(size)]
-        delivery = Delivery(Table(size, {}), {}, lambda row, first=first: f"row/{first + row}")
-        alerts.add(delivery, replace(Scores.blank(size, {}), alerts=raised))
-        state = alerts.export()
-    return [json.loads(message.value) for message in messages]
-
-
-def test_a_storm_is_sent_whole_and_explained_in_part_however_it_is_cut():
-    sent = storm(5000, 5000)
-    assert sent == storm(5000, 333)
+def test_every_alert_of_a_storm_is_sent_with_its_fields():
+    messages = []
+    alerts = Alerts(SimpleNamespace(add=messages.append))
+    raised = [Alert(row, 1, None, None, 9, 0, evidence([])) for row in range(5000)]
+    alerts.add(raised, "row/{}".format)
+    sent = [json.loads(message.value) for message in messages]
     assert [it["id"] for it in sent] == [f"row/{row}" for row in range(5000)]
-    assert sum(bool(it["fields"]) for it in sent) <= BURST + 5000 / RECORDS_PER_EXPLANATION
-    assert all(it["fields"] for it in [*sent[: BURST // 2], *sent[::1000]])
+    assert all(it["fields"] for it in sent)
+    assert alerts.blamed == {"x": 5000}
 
 
 def test_silent_keys_at_one_row_have_ids_of_their_own_and_a_failed_explanation_loses_no_alert():
-    class Broken(Alert):
-        def explain(self, limit=None):
-            raise FloatingPointError
-
-    alerts = Alerts()
-    raised = [Broken(0, 1, None, 5.0, 9, 0), *(Alert(0, n, {"host": "a"}, 5.0) for n in (2, 3))]
-    scores = replace(Scores.blank(1, {}), alerts=raised)
-    alerts.add(Delivery(Table(1, {}), {}, lambda row: "row/7"), scores)
+    alerts, broken = Alerts(), SimpleNamespace(for_alert=lambda: 1 / 0)
+    silent = (Alert(0, n, {"host": "a"}, 5.0) for n in (2, 3))
+    alerts.add([Alert(0, 1, None, 5.0, 9, 0, broken), *silent], lambda row: "row/7")
     assert [it["id"] for it in alerts.recent()] == ["row/7/silent/3", "row/7/silent/2", "row/7"]
     Anomalies.model_validate({"anomalies": alerts.recent()})
 
 
-def test_history_is_explained_only_on_request_or_for_a_checkpoint_after_the_backlog():
-    alerts = Alerts()
-    alerts.is_history, alerts.catching_up = lambda origin: origin < "row/2", lambda: True
-    raised = [Cheap(row, 1, None, None, 9, 0) for row in range(3)]
-    scores = replace(Scores.blank(3, {}), alerts=raised)
-    alerts.add(Delivery(Table(3, {}), {}, "row/{}".format), scores)
-
-    def explained():
-        return [bool(it["fields"]) for it in alerts.export()["recent"]]
-
-    assert explained() == [False, False, True]
-    assert all(it["fields"] for it in alerts.recent(2))
-    assert explained() == [False, True, True]
-    alerts.catching_up = lambda: False
-    assert explained() == [True, True, True]
+def test_history_has_its_fields_when_listed_or_saved_and_costs_nothing_once_displaced():
+    alerts, read = Alerts(is_history=lambda origin: True), []
+    alerts.add([Alert(row, 1, None, None, 9, 0, evidence(read)) for row in range(500)], str)
+    assert not read
+    restored = Alerts()
+    restored.restore(json.loads(json.dumps(alerts.export())))
+    assert restored.recent() == alerts.recent()
+    assert [it["id"] for it in alerts.recent() if it["fields"]] == [*map(str, range(499, 399, -1))]
+    assert (len(read), alerts.blamed) == (MAX_RECENT, {})
 
 
 SPIKE = {"cpu": 50, "watts": 900, "zone": "a"}

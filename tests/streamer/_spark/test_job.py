@@ -3,13 +3,14 @@
 import json
 import re
 import signal
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from streamer._spark.driver import WARM_UP
 from tests.broker import eventually
-from tests.daemon import TIMEOUT, running
+from tests.daemon import TIMEOUT, events_in, running
 from tests.sparks import batches, descendants, gone, reach
 
 PER_MESSAGE, HOSTS = 10, 12
@@ -90,9 +91,11 @@ def test_the_job_alerts_publishes_and_hands_back_to_the_daemon(broker, tmp_path)
 def test_keys_outlive_a_crash_and_a_batch_that_runs_twice_counts_once(broker, tmp_path):
     topic = broker.topic()
     broker.send(topic, messages(60_000, 2))
-    with job(broker, topic, tmp_path, "--key", "host") as driver:
-        reach(driver, 60_000)
-        assert 60_000 - sum(it["records"] for it in batches(driver)) >= WARM_UP
+    broker.send(topic, [json.dumps([{"host": "h5", "cpu": 100, "watts": 900}] * 20).encode()])
+    keyed = "--key", "host", "--incidents", broker.url(f"{topic}-incidents")
+    with job(broker, topic, tmp_path, *keyed) as driver:
+        reach(driver, 60_020)
+        assert 60_020 - sum(it["records"] for it in batches(driver)) >= WARM_UP
         assert batches(driver)
         eventually(lambda: any(tmp_path.glob("spark/run-*/commits/0")))  # the checkpoint is before
         children = descendants(driver.process.pid)
@@ -102,14 +105,44 @@ def test_keys_outlive_a_crash_and_a_batch_that_runs_twice_counts_once(broker, tm
         commit.unlink()
     # Usual in the fleet, and so strange only to a shard that remembers h0.
     broker.send(topic, [json.dumps({"host": "h0", "cpu": 100, "watts": 200}).encode()])
-    with job(broker, topic, tmp_path, "--key", "host", "--format", "influx") as driver:
+    with job(broker, topic, tmp_path, *keyed, "--format", "influx") as driver:
         eventually(lambda: "--format json" in driver.client.model()["problems"].get("source", ""))
         assert driver.stop() == 0
         assert "Spark reads on" not in driver.log
-    with job(broker, topic, tmp_path, "--key", "host") as driver:
-        reach(driver, 60_001)
+    with job(broker, topic, tmp_path, *keyed) as driver:
+        reach(driver, 60_021)
         assert [(it["batch"], it["records"]) for it in batches(driver)] == [(1, 1)]
-        assert driver.client.model()["records"] == 60_001
+        assert driver.client.model()["records"] == 60_021
         assert metric(driver, 'keys{state="active"}') == HOSTS
         assert [it["key"] for it in alerts(broker, topic).values()] == [{"host": "h0"}]
         assert driver.stop() == 0
+    # The daemon's keys start anew, so it ends the incident that outlasted the history.
+    with running("serve", broker.url(topic), "--state", tmp_path, *keyed, "--until-end") as daemon:
+        assert daemon.process.wait(TIMEOUT) == 0
+    events = [json.loads(it.value) for it in broker.records(f"{topic}-incidents")]
+    ends = [it for it in events if it["key"] == {"host": "h5"} and it["event"] != "updated"]
+    assert [(it["event"], it.get("reason")) for it in ends] == [
+        ("opened", None),
+        ("resolved", "expired"),
+    ]
+
+
+def test_without_keys_one_incident_lasts_from_the_warm_up_through_batches(broker, tmp_path):
+    topic, path, count = broker.topic(), tmp_path / "incidents.jsonl", WARM_UP + 4000
+    cpu = np.random.default_rng(0).normal(25, 3, count)
+    cpu[WARM_UP - 20 : WARM_UP + 40] += 200
+    cpu[WARM_UP + 2000 : WARM_UP + 2040] += 200
+    records = [{"time": 1.7e9 + 60 * row, "cpu": it} for row, it in enumerate(cpu.tolist())]
+    flags = "--time", "time", "--incident-rate", "0.01/week", "--incidents", path
+    with job(broker, topic, tmp_path / "state", *flags) as driver:
+        cuts = 0, WARM_UP, WARM_UP + 20, WARM_UP + 2020, count
+        for start, end in pairwise(cuts):
+            broker.send(topic, [json.dumps(it).encode() for it in records[start:end]], linger_ms=50)
+            reach(driver, end)
+            eventually(lambda: "Spark reads on" in driver.log)
+        assert metric(driver, "incidents_total") == 2
+        assert driver.stop() == 0
+    ends = [it for it in events_in(path) if it["event"] != "updated"]
+    assert [it.get("reason") for it in ends] == [None, "recovered"] * 2
+    assert ends[0]["incident"] == ends[1]["incident"] != ends[2]["incident"] == ends[3]["incident"]
+    assert ends[1]["time"] >= records[WARM_UP + 40]["time"]

@@ -1,25 +1,25 @@
-"""Sends messages to a topic in order and at least once, from a thread of its own."""
+"""Sends messages to a topic or a file, in order and at least once, from a thread of its own."""
 
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from streamer._files.appendlog import AppendLog
-from streamer._kafka import clients, topics
-from streamer._kafka.address import Address
 
 MAX_MEMORY_BYTES = 16 << 20
 MAX_DISK_BYTES = 1 << 30
 SPILL_BYTES = 1 << 20  # in memory, from which messages move to disk
 RETRY_SECONDS = 1.0
-_SILENCE_SECONDS = 5.0  # the longest that `flush` waits for a topic that has not failed yet
+_SILENCE_SECONDS = 5.0  # the longest that `flush` waits for a destination that has not failed yet
+_CLOSE_SECONDS = 3.0
 _BATCH_MESSAGES, _BATCH_BYTES = 1024, 4 << 20
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,16 @@ class OutboxMessage(msgspec.Struct, frozen=True):
 
 
 _Numbered = tuple[int, OutboxMessage]
+Send = Callable[[list[OutboxMessage]], Iterable[object]]
+"""Takes a batch, and gives one item as each message is safely delivered. Raises at a failure."""
+
+
+class Destination(Protocol):
+    """The log names it by `str`. After any failure, it is connected again."""
+
+    def connect(self) -> AbstractContextManager[Send]: ...
+
+    def explain(self, error: Exception) -> str: ...
 
 
 class Outbox:
@@ -45,14 +55,14 @@ class Outbox:
     `contents` is the plural by which the log calls them. One thread adds, makes room and exports.
     """
 
-    def __init__(self, address: Address, contents: str) -> None:
+    def __init__(self, destination: Destination, contents: str) -> None:
         self.sent = 0
-        self.contents, self._address, self._topic = contents, address, address.only_topic()
+        self.contents, self.destination = contents, destination
         self._memory: deque[_Numbered] = deque()
         self._disk: AppendLog | None = None
         self._first = self._end = 0  # the numbers of the oldest that waits, and of the next added
         self._bytes, self._spill_at = 0, 0.0
-        self._failure: str | None = None  # of the topic
+        self._failure: str | None = None  # of the destination
         self._disk_failure: str | None = None
         self._held = False  # the log has said that reading waits
         self._damaged = 0  # the number up to which it has told of damage
@@ -67,7 +77,7 @@ class Outbox:
 
     @property
     def problem(self) -> str | None:
-        """Why the topic fails, and whether that holds up reading."""
+        """Why sending fails, and whether that holds up reading."""
         if (failure := self._failure) and self._bytes >= MAX_MEMORY_BYTES:
             return f"{failure}; {self._hold_up()}"
         return failure
@@ -87,7 +97,7 @@ class Outbox:
             self._changed.notify_all()
 
     def make_room(self) -> bool:
-        """Move a backlog to disk, and say whether more may be added. Never waits for the topic."""
+        """Move a backlog to disk, and say whether more may be added. Never waits for delivery."""
         if self._bytes >= SPILL_BYTES and time.monotonic() >= self._spill_at:
             self._spill()
         if self._bytes < MAX_MEMORY_BYTES:
@@ -99,7 +109,7 @@ class Outbox:
         return False
 
     def flush(self, give_up: Callable[[], bool] = lambda: False) -> None:
-        """Wait until all is delivered, the topic fails, or `give_up` says so."""
+        """Wait until all is delivered, sending fails, or `give_up` says so."""
         with self._changed:
             first, since = self._first, time.monotonic()
             while self.waiting and not self._failure and not give_up():
@@ -124,7 +134,7 @@ class Outbox:
         with self._changed:
             self._closing.set()
             self._changed.notify_all()
-        self._thread.join(0 if self._failure else clients.CONNECT_SECONDS)
+        self._thread.join(0 if self._failure else _CLOSE_SECONDS)
 
     def _on_disk(self) -> bool:
         return self.waiting > len(self._memory)
@@ -152,7 +162,7 @@ class Outbox:
                 self._bytes, self._disk_failure = 0, None
 
     def _fail(self, cause: str) -> None:
-        failure = f"cannot send {self.contents} to {self._address}: {cause}"
+        failure = f"cannot send {self.contents} to {self.destination}: {cause}"
         with self._changed:
             if self._failure is None:
                 log.warning("%s; trying again", failure)
@@ -162,18 +172,16 @@ class Outbox:
     def _run(self) -> None:
         while not self._closing.is_set():
             try:
-                room = topics.prepare_for_messages(self._address)
-                batching = {"linger_ms": 10, "batch_size": min(room, 16384)}
-                with clients.producer(self._address, **batching) as producer:
+                with self.destination.connect() as send:
                     if not self.waiting:  # else only a delivery proves that the fault is over
                         self._failure = None
                     while not self._closing.is_set():
-                        self._deliver_oldest(producer, room)
+                        self._deliver_oldest(send)
             except Exception as error:
-                self._fail(clients.explain(error))
+                self._fail(self.destination.explain(error))
                 self._closing.wait(RETRY_SECONDS)
 
-    def _deliver_oldest(self, producer: Any, room: int) -> None:
+    def _deliver_oldest(self, send: Send) -> None:
         """Wait for messages, and deliver all that are on disk, or else some of those in memory."""
         with self._changed:
             self._changed.wait_for(lambda: self.waiting or self._closing.is_set())
@@ -183,9 +191,8 @@ class Outbox:
         for batch in _batches(self._read(disk, start, stop) if disk else newest):
             if self._closing.is_set():
                 return
-            futures = [self._send(producer, message, room) for _, message in batch]
-            for (number, _), future in zip(batch, futures, strict=True):
-                future.get(clients.DELIVERY_SECONDS)
+            receipts = send([message for _, message in batch])
+            for (number, _), _ in zip(batch, receipts, strict=True):
                 self.sent, self._failure = self.sent + 1, None
                 self._advance(number + 1)
             self._discard()
@@ -200,14 +207,6 @@ class Outbox:
             elif end > self._damaged:
                 self._damaged = end
                 log.error("%s is damaged: %d %s are lost", disk.folder, end - first, self.contents)
-
-    def _send(self, producer: Any, message: OutboxMessage, room: int) -> Any:
-        key = None if message.key is None else message.key.encode()
-        value, named = message.value, message.headers
-        if len(key or b"") + len(value or b"") > room:
-            key, value, named = key and key[:256], b"", named | {"omitted": "too large"}
-        headers = [(name, text.encode()) for name, text in named.items()]
-        return producer.send(self._topic, value, key, headers)
 
     def _advance(self, first: int) -> None:
         with self._changed:
