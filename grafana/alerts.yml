@@ -128,7 +128,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Kafka is not taking the daemon's messages. /v1/model gives the cause.
+          summary: A topic or the incidents' file is not taking messages. /v1/model gives the cause.
 
       - alert: AnydensityOutputBackingUp
         expr: >
@@ -137,7 +137,7 @@ groups:
         for: 6m
         labels: {severity: warning}
         annotations:
-          summary: Over a minute's worth of messages wait for Kafka. Reading stops if they fill their room.
+          summary: Over a minute's worth of messages wait to be sent. Reading stops if they fill their room.
 
       - alert: AnydensityNotWarmingUp
         expr: anydensity_ready == 0

@@ -79,8 +79,8 @@ def service():
         lines("Memory", "Resident.", "bytes", {"memory": metric("process_resident_memory_bytes")}),
         lines("CPU", "Shares of one core.", "percentunit",
               {"CPU": rate("process_cpu_seconds_total")}),
-        lines("Waiting for Kafka", "Alerts and dead letters that are not yet delivered.", "short",
-              {"{{output}}": metric("output_waiting")}).no_value("no output topic"),
+        lines("Waiting to be sent", "Alerts, incident events and dead letters.", "short",
+              {"{{output}}": metric("output_waiting")}).no_value("no output"),
     ]  # fmt: skip
 
 
@@ -105,7 +105,7 @@ def model():
               "percentunit",
               {"alerts": f"{rate('alerts_total')} / ({records} > 0)",
                "too extreme to learn": f"{rate('gated_total')} / ({records} > 0)"}).span(12),
-        lines("Incidents", "Begun in the last five minutes.", "short",
+        lines("Incidents", "Opened in the last five minutes.", "short",
               {"incidents": f"increase({metric('incidents_total')}[5m])"}),
         lines("Blame", "Alerts in the last five minutes, by the field most to blame.", "short",
               {"{{field}}": f"increase({metric('blamed_total')}[5m])"}),

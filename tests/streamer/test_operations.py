@@ -20,7 +20,7 @@ from anydensity._errors import InputError
 from streamer._cli import serve
 from streamer._config.settings import Settings
 from tests.broker import eventually
-from tests.daemon import running, telemetry
+from tests.daemon import events_in, running, telemetry
 from tests.prometheus import prometheus
 
 ROOT = Path(__file__).parents[2]
@@ -77,6 +77,8 @@ def test_from_a_telegraf_topic_to_a_firing_alert(broker, tmp_path, monkeypatch):
         "cpu.usage_user",
         "high",
     )
+    [opened] = [it for it in events_in(tmp_path / "incidents.jsonl") if it["event"] == "opened"]
+    assert (opened["key"], opened["fields"][0]["name"]) == ({"host": "web-2"}, "cpu.usage_user")
 
 
 def test_https_with_a_token_logs_json_and_keeps_text_as_text(tmp_path):

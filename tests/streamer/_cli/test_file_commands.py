@@ -70,6 +70,7 @@ def test_the_summary_agrees_with_the_scores(run):
         "rejected": "0",
         "scored": str(scores["log_density"].count()),
         "alerts": str(int(scores["anomaly"].sum())),
+        "incidents": "0",
         "mean log density": f"{scores['log_density'].mean():.4f}",
     }
 
