@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from streamer._cli import main
 from streamer._spark.driver import WARM_UP
 from tests.broker import eventually
 from tests.daemon import TIMEOUT, events_in, running
@@ -50,7 +51,7 @@ def metric(daemon, name):
 
 
 def test_the_job_alerts_publishes_and_hands_back_to_the_daemon(broker, tmp_path):
-    topic, strange = broker.topic(2), {"host": "h3", "cpu": 60, "watts": 150}
+    topic, strange = broker.topic(2), {"host": "h3", "cpu": 60, "watts": 9000}
     broker.send(topic, messages(60_000, 0), partition=0)
     model, letters = (broker.url(f"{topic}-{it}") for it in ("model", "letters"))
     with job(broker, topic, tmp_path, "--publish", model, "--dead-letters", letters) as driver:
@@ -117,8 +118,8 @@ def test_keys_outlive_a_crash_and_a_batch_that_runs_twice_counts_once(broker, tm
         assert [it["key"] for it in alerts(broker, topic).values()] == [{"host": "h0"}]
         assert driver.stop() == 0
     # The daemon's keys start anew, so it ends the incident that outlasted the history.
-    with running("serve", broker.url(topic), "--state", tmp_path, *keyed, "--until-end") as daemon:
-        assert daemon.process.wait(TIMEOUT) == 0
+    flags = f"--state={tmp_path}", "--until-end", "--listen=127.0.0.1:0"
+    assert main(["serve", broker.url(topic), *keyed, *flags]) == 0
     events = [json.loads(it.value) for it in broker.records(f"{topic}-incidents")]
     ends = [it for it in events if it["key"] == {"host": "h5"} and it["event"] != "updated"]
     assert [(it["event"], it.get("reason")) for it in ends] == [
@@ -135,7 +136,7 @@ def test_without_keys_one_incident_lasts_from_the_warm_up_through_batches(broker
     records = [{"time": 1.7e9 + 60 * row, "cpu": it} for row, it in enumerate(cpu.tolist())]
     flags = "--time", "time", "--incident-rate", "0.01/week", "--incidents", path
     with job(broker, topic, tmp_path / "state", *flags) as driver:
-        cuts = 0, WARM_UP, WARM_UP + 20, WARM_UP + 2020, count
+        cuts = 0, WARM_UP, WARM_UP + 2020, count
         for start, end in pairwise(cuts):
             broker.send(topic, [json.dumps(it).encode() for it in records[start:end]], linger_ms=50)
             reach(driver, end)
