@@ -50,9 +50,8 @@ def test_from_the_token_and_warm_up_to_an_explained_alert(page):
 
         daemon.client.send([*records[40:], records[0] | {MARKUP: 50, "watts": 400}], sync=True)
         alert = page.locator("#alerts tbody tr").first
-        # The true range is 93 to 107. A key's own Student-t has heavier tails and starts broad:
-        # after 750 records its ends are 9 to 13 from the centre.
-        usual = r"(8[6-9]|9[0-3])(\.\d+)? to (10[7-9]|11[0-4])"
+        # A field that stands out by itself is given its own range, which is truly 53 to 147.
+        usual = r"(4[7-9]|5\d)(\.\d+)? to (14[1-9]|15[0-3])"
         expect(alert).to_contain_text(re.compile(f"watts 400 is high; expected {usual}"))
         expect(alert).to_contain_text(f"0{MARKUP}")
         expect(page.locator("#grid th").first).to_have_text(MARKUP)
