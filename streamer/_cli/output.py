@@ -27,10 +27,11 @@ def kept_names(keep: list[str] | None) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def check_writable(path: str, *inputs: str, replaced: bool = False) -> None:
+def check_writable(path: str, *inputs: str, replaced: bool = False, regular: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or that is one of `inputs`.
 
     A `replaced` file is written beside its path and renamed, so it cannot be a pipe or a device.
+    Nor can a `regular` one, which is written in place.
     """
     where = "standard output" if path == "-" else path
     for other in inputs:
@@ -39,7 +40,7 @@ def check_writable(path: str, *inputs: str, replaced: bool = False) -> None:
             if os.path.samestat(target, os.stat(source)) and os.path.isfile(source):
                 raise InputError(f"{where} is also an input; write to another file")
     special = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
-    if os.path.isdir(path) or not os.path.basename(path) or (special and replaced):
+    if os.path.isdir(path) or not os.path.basename(path) or (special and (replaced or regular)):
         raise InputError(f"cannot write to {where!r}: expected the name of a file")
     try:
         if os.path.isfile(path) and not replaced:
@@ -54,8 +55,25 @@ def check_save(save: str | None, file: str, flag: str, other: str | None) -> Non
     """Refuse a `--save` that cannot be written, or that names the `other` output, of `flag`."""
     if save is not None:
         check_writable(save, file, replaced=True)
-        if other and os.path.realpath(other) == os.path.realpath(save):
-            raise InputError(f"{flag} and --save both name {save}")
+        check_distinct({flag: other, "--save": save})
+
+
+def check_distinct(outputs: dict[str, str | None]) -> None:
+    """Refuse two outputs, given by their flags, that are one file under any names."""
+    flags: dict[object, str] = {}
+    for flag, path in outputs.items():
+        if path and (first := flags.setdefault(_identity(path), flag)) != flag:
+            where = "standard output" if path == "-" else path
+            raise InputError(f"{first} and {flag} both name {where}")
+
+
+def _identity(path: str) -> object:
+    try:
+        found = os.stat(1 if path == "-" else path)
+    except OSError:
+        return os.path.realpath(path)
+    discards = path != "-" and os.path.samestat(found, os.stat(os.devnull))
+    return object() if discards else (found.st_dev, found.st_ino)
 
 
 class Output:
