@@ -1,10 +1,10 @@
-"""The share of ordinary records that raise an alert, as a multiple of the rate that was set."""
+"""The alerts and the incidents of ordinary records, as multiples of the rates that were set."""
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from anydensity._data.table import Table
 from anydensity._model.learner import Learner
@@ -12,12 +12,7 @@ from anydensity._options import Options
 
 RATES = 0.01, 0.001, 0.0001
 SKIPPED = 512
-REAL = {
-    "nab_aws": {"key": "series", "time": "timestamp", "ignore": "label"},
-    "bitbrains_vms": {},
-    "beijing_air": {"key": "station"},
-    "household_power": {},
-}
+START = 1_767_571_200
 
 
 def gaussian(rng, n):
@@ -68,6 +63,26 @@ def scaled_keys(rng, n):
     return frame.assign(group=np.array(["a", "a × 1000", "b", "b × 1000"])[key])
 
 
+def autocorrelated(rng, n):
+    return pd.DataFrame(lfilter([1], [1, -0.98], rng.normal(size=(n, 3)), axis=0)).add_prefix("x")
+
+
+def seasonal(rng, n):
+    """A daily cycle at one record a minute, with noise in proportion."""
+    level = 60 + 40 * np.sin(2 * np.pi * np.arange(n) / 1440)
+    return pd.DataFrame(level[:, None] * rng.normal(1, 0.05, (n, 2))).add_prefix("x")
+
+
+def wide(rng, n):
+    values = rng.normal(size=(n, 4)) @ rng.normal(size=(4, 40)) + rng.standard_t(5, (n, 40))
+    return pd.DataFrame(values).add_prefix("x")
+
+
+def rare_bursts(rng, n):
+    bursts = (rng.random(n) < 0.005) * rng.lognormal(8, 1, n)
+    return pd.DataFrame({"cpu": rng.normal(30, 1, n), "bursts": bursts})
+
+
 STREAMS = {
     gaussian: {},
     heavy_tailed: {},
@@ -76,6 +91,7 @@ STREAMS = {
     gappy: {"ignore": "group"},
     scaled_keys: {"key": "group"},
 }
+LONG_STREAMS = autocorrelated, seasonal, wide, rare_bursts  # which need weeks to settle
 
 
 def ratios(frame, options, rates=RATES):
@@ -83,7 +99,11 @@ def ratios(frame, options, rates=RATES):
 
     That is the alert share, since the rate changes nothing but the last comparison.
     """
-    p_values = Learner(Options.of(options)).update(Table.of(frame)).p_value[SKIPPED:]
+    return _ratios(frame, Learner(Options.of(options)).update(Table.of(frame)), rates)
+
+
+def _ratios(frame, scores, rates):
+    p_values = scores.p_value[SKIPPED:]
     groups = frame["group"][SKIPPED:].to_numpy() if "group" in frame else np.full(len(p_values), "")
     return {
         group: [np.mean(p_values[groups == group] <= rate) / rate for rate in rates]
@@ -91,22 +111,27 @@ def ratios(frame, options, rates=RATES):
     }
 
 
+def report(name, frame, options):
+    """A row of the table. The last cell is the incidents, over those that the default allows."""
+    scores = Learner(Options.of(options)).update(Table.of(frame))
+    found = np.array([*_ratios(frame, scores, RATES).values()])
+    cells = [
+        "–".join(dict.fromkeys(f"{it:.2f}" for it in (min(some), max(some)))) for some in found.T
+    ]
+    opened = sum(it.event == "opened" and not it.silent for it in scores.events)
+    allowed = len(frame) / 10_080  # one a week for each key, at a record a minute
+    print(f"| {name} | {' | '.join(cells)} | {opened / allowed:.2f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--records", type=int, default=1_000_000)
-    args = parser.parse_args()
-    streams = {
-        make.__name__: (make(np.random.default_rng(1), args.records), options)
-        for make, options in STREAMS.items()
-    }
-    for name, options in REAL.items() if args.data else ():
-        streams[name] = pd.read_csv(args.data / f"data/{name}.csv.gz"), options
-    print("| Stream | " + " | ".join(map(str, RATES)) + " |\n|---|--:|--:|--:|")
-    for name, (frame, options) in streams.items():
-        for group, found in ratios(frame, options).items():
-            cells = " | ".join(f"{ratio:.2f}" for ratio in found)
-            print(f"| {name} {group} | {cells} |", flush=True)
+    parser.add_argument("--records", type=int, default=300_000)
+    n = parser.parse_args().records
+    print("| Stream | " + " | ".join(map(str, RATES)) + " | Incidents |\n|---|--:|--:|--:|--:|")
+    for make, options in (STREAMS | dict.fromkeys(LONG_STREAMS, {})).items():
+        frame = make(np.random.default_rng(1), n)
+        minutes = frame.groupby("group").cumcount() if "key" in options else frame.index
+        report(make.__name__, frame.assign(t=START + 60 * minutes), options | {"time": "t"})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The NumPy twin of the kernel that takes one value through a series.
 
-`s` and `c` are a series and its calendar, as namespaces of float64 arrays.
+`s` is a series, as a namespace of float64 arrays.
 """
 
 from types import SimpleNamespace
@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import stats
 
-from anydensity._data.times import DAY, WEEK
+from anydensity._data.times import DAY
 from anydensity._sequence.series.state import FAST, HORIZONS, LAST, LONG, MEMORIES, MIDDLE, SLOW
 
 MEMORY, LEVELS = np.array(MEMORIES), np.array([0.1, 0.5, 0.9])
@@ -55,14 +55,9 @@ def cycle_hat(s, time):
     return hat(len(s.cycle), phase, int(min(s.cycle_steps, len(s.cycle))))
 
 
-def step(s, c, value, time, moment, pace, gap, floor):
+def step(s, by_calendar, factor, value, time, pace, gap, floor):
     """Return the views [2, 4] and the value's density, and then learn it."""
-    of_day, of_week = moment / DAY % 1, moment / WEEK
-    day, week = hat(len(c.day), of_day), hat(len(c.week), of_week)
-    bins = int(of_day * len(c.day_spread)), int(of_week * len(c.week_spread))
-    by_calendar = gain(c.day_gain) * day @ c.day + gain(c.week_gain) * week @ c.week
     season = by_calendar + (gain(s.cycle_gain) * cycle_hat(s, time) @ s.cycle if s.period else 0)
-    factor = (1 + c.day_spread[bins[0]]) * (1 + c.week_spread[bins[1]])
     lags = np.r_[s.levels[LAST], s.before, s.levels[[MIDDLE, SLOW]]] - s.levels[FAST]
     features = np.r_[lags, season - s.season_levels[[LAST, MIDDLE]]]
     recent = s.levels[FAST] + s.coefficients @ features
@@ -78,8 +73,6 @@ def step(s, c, value, time, moment, pace, gap, floor):
         learn_autoregression(s, features, value, value - recent, s.usual_error + floor)
     learn_shapes(s, value)
     if pace:
-        learn_centres(c, day, week, bins[0], pace, value, floor)
-        learn_factors(c, bins, pace, (abs(value - recent) + floor) / (usual + floor))
         level = LONG if s.cycle_steps > (256 if s.period else 4) else SLOW
         deviation = value - by_calendar - s.levels[level] + s.season_levels[level]
         learn_cycle(s, time, pace, deviation, s.seasonal_error + floor)
@@ -125,34 +118,6 @@ def learn_autoregression(s, features, value, error, unit):
         gram[lower] = gram.T[lower] = s.gram
         gram[k, k] *= 1.003
         s.coefficients[k] += (s.cross - gram @ s.coefficients)[k] / (gram[k, k] + 1e-6)
-
-
-def learn_centres(c, day, week, at, pace, value, floor):
-    seconds, settled = c.seconds, c.seconds >= 2 * DAY
-    if not seconds:
-        c.base, c.error = value, abs(value) / 4
-    by_day, by_week, unit = day @ c.day, week @ c.week, c.error + floor
-    error = value - c.base - by_day - gain(c.week_gain) * by_week
-    limit = 4 * unit * max(1 + c.day_spread[at], 1) + abs(by_day) if settled else 1000 * unit
-    c.base += rate(seconds / pace, max(3 * DAY / pace, 16)) * clip(error, limit)
-    c.error, c.seconds = distance(c.error, error, rate(seconds / pace, 1024), floor), seconds + pace
-    if 2 * pace <= DAY:
-        c.day += day * knot_rate(pace * len(day) / DAY, seconds // DAY, 8) * clip(error, limit)
-        learn_gain(c.day_gain, by_day, clip(error, limit), unit, (seconds >= DAY) * pace / 2 / DAY)
-    if 2 * pace <= WEEK and settled:
-        weeks = (seconds - 2 * DAY) // WEEK
-        limit = limit + abs(by_week) if weeks else 1000 * unit
-        error = clip(value - c.base - by_day - by_week, limit)
-        c.week += week * knot_rate(pace * len(week) / WEEK, weeks, 4) * error
-        learn_gain(c.week_gain, by_week, error, unit, (weeks > 0) * pace / 2 / WEEK)
-
-
-def learn_factors(c, bins, pace, ratio):
-    daily = c.day_spread, bins[0], 16 * DAY, 2 * pace <= DAY
-    weekly = c.week_spread, bins[1], 4 * WEEK, 2 * pace <= WEEK and c.seconds >= 2 * DAY
-    for factors, at, memory, due in daily, weekly:
-        change = due * (min(ratio, 8) - 1) / (8 + min(c.seconds, memory) / pace / len(factors))
-        factors[at] = np.clip((1 + factors[at]) * (1 + change), 1 / 32, 32) - 1
 
 
 def restart(s, period, steps):

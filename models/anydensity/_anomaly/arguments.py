@@ -8,6 +8,7 @@ from anydensity._anomaly.calibration import Calibration
 from anydensity._anomaly.state import Shape
 from anydensity._anomaly.views import READING
 from anydensity._jit.arrays import Bools, Floats, Ints, Record, Singles
+from anydensity._sequence.estimate import Estimate
 from anydensity._sequence.layout import Layout
 from anydensity._sequence.own import GlobalPrior
 from anydensity._sequence.work import new_work
@@ -41,7 +42,7 @@ class Records(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """When to alert, and how long to remember. A rate by the second counts once there is a clock."""
+    """When to alert, and how long to remember. A rate by the second needs a clock to count."""
 
     alert_rate: float
     alerts_per_second: float
@@ -76,7 +77,7 @@ class Detections(NamedTuple):
     scores: Floats  # [3, n] log density, surprise, p-value
     anomaly: Bools
     seasons: Singles  # [n, d, 2] each field's season and its spread's factor; [0, d, 2] if untimed
-    count: Ints  # [1] of the notices
+    noted: Ints  # [1] how many notices there are
     notices: Record  # [m] of NOTICE
     findings: Record  # [m, width] of FINDING
     members: Floats  # [m, layout.size] the key's own members, before they learned the record
@@ -107,16 +108,6 @@ class Work(NamedTuple):
         return cls(new_work(shape.layout), readings)
 
 
-class Key(NamedTuple):
-    """One row of `States`."""
-
-    state: Floats
-    small: Singles
-    calendars: Record
-    fields: Record
-    head: Record
-
-
 class When(NamedTuple):
     time: float  # NaN if unknown
     moment: float  # of the week; without a time, that of the key's last record
@@ -124,15 +115,37 @@ class When(NamedTuple):
     gap: float  # steps from its last record
 
 
-class Verdict(NamedTuple):
-    """A record's scores. Those that are `counted` leave out the fields that rules excuse."""
+class Arrival(NamedTuple):
+    """The record in hand, its key's row of `States`, and the scratch arrays."""
 
+    place: int  # among the records
+    row: Floats
+    when: When
+    state: Floats
+    small: Singles
+    calendars: Record
+    fields: Record
+    key: Record
+    work: Floats
+    readings: Record
+
+
+class Counted(NamedTuple):
+    """What counts toward an alert and an incident: not the fields that rules excuse."""
+
+    p_value: float
+    strength: float
+    sudden: float
+
+
+class Verdict(NamedTuple):
+    """A record's scores."""
+
+    estimate: Estimate
     pattern: int
     raw: float
     surprise: float
     p_value: float  # 1 while the calibration is too young to alert
-    counted_p_value: float
     joint: float
     strength: float
-    counted_strength: float
-    sudden: float
+    counted: Counted

@@ -11,7 +11,7 @@ import numpy as np
 from anydensity._anomaly.notices import Z_99
 from anydensity._data.schema import Field
 from anydensity._densities.base import Member
-from anydensity._jit.arrays import Floats, Record
+from anydensity._jit.arrays import Bools, Floats, Record
 from anydensity._queries.explain import Blame, blame_category
 from anydensity._queries.situation import floor
 from anydensity._sequence import member
@@ -72,8 +72,11 @@ class Evidence:
             ranked.append(({"name": entry.name} | told | contribution, bool(finding["blamed"])))
         return ranked
 
-    def _relate(self, findings: Record) -> np.ndarray:
-        """Raise the `findings` of the fields that are further out given the others. Returns which."""
+    def _relate(self, findings: Record) -> Bools:
+        """Raise the `findings` of fields that are further out given the others.
+
+        Returns which are in their own range, and so get the one that the others give them.
+        """
         d, evidence, alone = self.layout.d, findings["evidence"], findings["evidence"].copy()
         [reference] = member.unpack(
             self.members, self.layout, self.prior, findings["season"][:d], 1
@@ -81,9 +84,15 @@ class Evidence:
         seen, medians, spreads = reference.given_the_others(self.row)
         together = 4 * np.log1p(np.square((self.row[seen] - medians) / spreads) / 4)
         some = (together > np.maximum(evidence[seen], _NOTABLE)) & (evidence[seen] > 0)
-        at, reach = seen[some], Z_99 * spreads[some]
-        evidence[at], findings["median"][at] = together[some], medians[some]
-        findings["low"][at], findings["high"][at] = medians[some] - reach, medians[some] + reach
+        evidence[seen[some]], own = together[some], findings[seen]
+        inside = (own["low"] <= self.row[seen]) & (self.row[seen] <= own["high"])
+        at, medians, reach = (
+            seen[some & inside],
+            medians[some & inside],
+            Z_99 * spreads[some & inside],
+        )
+        findings["low"][at], findings["high"][at] = medians - reach, medians + reach
+        findings["median"][at] = medians
         if self.settled and np.nanmax(evidence) < _CLEAR:
             settled = self.settled() if isinstance(self.settled, Copy) else self.settled
             rows = np.where(np.eye(len(self.row) + 1, len(self.row), -1), np.nan, self.row)
@@ -93,7 +102,7 @@ class Evidence:
             evidence[:] = np.where(
                 (odds > np.maximum(evidence, _NOTABLE)) & (alone > 0), odds, evidence
             )
-        return np.asarray(evidence > alone)
+        return np.isin(np.arange(len(evidence)), at)
 
 
 def _number(value: float, finding: Record, lowest: float, unusual: bool) -> Blame:

@@ -19,19 +19,22 @@ from anydensity._jit.logs import log
 from anydensity._sequence import layout as at
 from anydensity._sequence.estimate import CANDIDATE_AGE
 
-NOTHING, OPENED, UPDATED, RECOVERED, BECAME_NORMAL = range(5)
+NOTHING, OPENED, WIDER, WORSE, RECOVERED, BECAME_NORMAL = range(6)
 _PATIENCE, _PATIENCE_SECONDS = 4.0, 300.0  # both, of calm, resolve an incident
 _LASTING = 512.0  # records after which an incident is normal, without a clock
 _LASTING_SECONDS, _LEAST_LASTING = 6 * 3600.0, 128.0  # and with one, both of these
 _LONGEST_SECONDS = 24 * 3600.0  # for a gross fault, which takes longer
 _MEMORY_PARTS = 32.0  # or one part in so many of the user's memory
 _LONGEST_STEP = 604.8  # seconds that a record counts for: 1/week is at most one in 1,000 records
-_MAX_RATE = 1 / 256  # an incident's records must be few among the rest
+# Above this rate for a record, peaks that are no outliers would open too many. So the rate then
+# counts by its cube root.
+_HIGH_RATE = 0.001
 EVIDENCE_RATE = 0.3  # of that mean
 _SHORT_RATE, _SUSTAINED_RATE = 0.35, 0.08
 _DISCOUNT = 0.8  # the quick channels lose this share of a lasting rise, which is the slow one's
 _MAX_HEIGHT = 4.0  # thresholds that a record counts for, so that a gross fault resolves soon
 _CALM = 0.3
+_P_VALUE_MARGIN = 8.0  # so far out, a p-value is extrapolated
 _SETTLING = 64  # a key's first records, which give no peaks
 _SAME = 16  # records between two alerts that share a number, and between two events
 _FAR_WORSE = 2.0  # times the strength, which is logarithmic: about the square of the distance
@@ -50,13 +53,14 @@ class Limits(NamedTuple):
 def limits_of(policy: Policy, pace: float) -> Limits:
     """For a key that has a record every `pace` seconds, or 0 if that is unknown."""
     rate = policy.incidents_per_second * min(pace, _LONGEST_STEP) or policy.incident_rate
+    rate = rate if rate <= _HIGH_RATE else _HIGH_RATE * min(rate / _HIGH_RATE, 64.0) ** (1 / 3)
     if not pace:
-        return Limits(min(rate, _MAX_RATE), _PATIENCE, _LASTING, _LASTING)
+        return Limits(rate, _PATIENCE, _LASTING, _LASTING)
     lasting = max(_LASTING_SECONDS / pace, _LEAST_LASTING)
     longest = max(_LONGEST_SECONDS / pace, lasting)
     if policy.memory:
         lasting = longest = max(policy.memory / _MEMORY_PARTS / pace, 2.0 * CANDIDATE_AGE)
-    return Limits(min(rate, _MAX_RATE), max(_PATIENCE_SECONDS / pace, _PATIENCE), lasting, longest)
+    return Limits(rate, max(_PATIENCE_SECONDS / pace, _PATIENCE), lasting, longest)
 
 
 @borrowing_inlined
@@ -91,8 +95,8 @@ def height_of(key: Record, fields: Record, readings: Record) -> float:
 
 @borrowing_inlined
 def height_by_p_value(p_value: float, rate: float) -> float:
-    """For a key without thresholds. The p-value's tail is extrapolated, so it must be 8 times less."""
-    return float(log(p_value) / log(rate / 8))
+    """For a key without thresholds."""
+    return float(log(p_value) / log(rate / _P_VALUE_MARGIN))
 
 
 @borrowing_inlined
@@ -112,6 +116,15 @@ def decide(key: Record, height: float, time: float, limits: Limits) -> int:
     return BECAME_NORMAL if incident.age >= min(lasting, limits.longest) else NOTHING
 
 
+@borrowing_inlined
+def decide_on_stray(key: Record, time: float) -> int:
+    """A lone record far out of range opens an incident that holds nothing still."""
+    if key.incident.open:
+        return NOTHING
+    key.incident.calm, key.since = 0.0, time
+    return OPENED
+
+
 @subroutine
 def blame(key: Record, fields: Record, readings: Record) -> None:
     """Mark the fields that an incident's evidence comes from."""
@@ -125,12 +138,14 @@ def blame(key: Record, fields: Record, readings: Record) -> None:
 
 
 @borrowing_inlined
-def has_news(key: Record) -> bool:
-    """Whether another field is to blame than at the last event, or it has got far worse."""
+def news(key: Record) -> int:
+    """`WORSE` or `WIDER`, if it is far worse or blames more fields than at its last event."""
     incident = key.incident
-    worse = key.channels[SUDDEN] > _FAR_WORSE * max(incident.reported_strength, BLAMED)
-    changed = incident.blamed > incident.reported or worse
-    return bool(incident.held and changed and key.records - incident.reported_at >= _SAME)
+    if not incident.held or key.records - incident.reported_at < _SAME:
+        return NOTHING
+    if key.channels[SUDDEN] > _FAR_WORSE * max(incident.reported_strength, BLAMED):
+        return WORSE
+    return WIDER if incident.blamed > incident.reported else NOTHING
 
 
 @borrowing_inlined

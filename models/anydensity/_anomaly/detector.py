@@ -183,7 +183,7 @@ class Detector(Stored):
         self.broad = cast(Broad, pool.slots[0].member)
 
     def review(self, pool: Pool, options: Options) -> Raised:
-        """Upkeep at a fixed count of records. What it raises, of silent and gone keys, has no row."""
+        """Upkeep at a fixed count of records. It reports silent and gone keys, with no row."""
         self.set_prior(pool)
         now, out = float(self.totals[0]), Raised([], [])
         if now - self.swept >= _SWEEP:

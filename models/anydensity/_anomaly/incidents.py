@@ -31,6 +31,11 @@ class Incidents(Stored):
         self.open[key] = json.dumps(told)
         return _event("updated" if earlier else "opened", key, options, told)
 
+    def blames(self, key: str, fields: list[Blame]) -> bool:
+        """Whether the last event of the key's incident named all of these."""
+        told = json.loads(self.open[key])["fields"] if key in self.open else []
+        return {it["name"] for it in fields} <= {it["name"] for it in told}
+
     def number(self, key: str) -> int:
         """Of the key's incident; 0 if it has none."""
         return int(json.loads(self.open[key])["incident"]) if key in self.open else 0

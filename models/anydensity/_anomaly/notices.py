@@ -1,11 +1,11 @@
-"""What the kernel writes down of a record that raises an alert or an event, before it is learned."""
+"""What the kernel notes of a record that raises an alert or an event, before learning it."""
 
 import math
 
 import numpy as np
 
 from anydensity._anomaly import drift, views
-from anydensity._anomaly.arguments import Detections, Key
+from anydensity._anomaly.arguments import Arrival, Detections
 from anydensity._anomaly.state import LONG_RUN
 from anydensity._jit.arrays import Record
 from anydensity._jit.decorators import borrowing_inlined, subroutine
@@ -15,17 +15,16 @@ Z_99 = 2.326  # an expected range runs from the 1st percentile to the 99th
 
 
 @subroutine
-def add(
-    out: Detections, row: int, incident: int, event: int, key: Key, layout: Layout, readings: Record
-) -> None:
-    place = out.count[0]
-    out.count[0] += 1
+def add(out: Detections, it: Arrival, incident: int, event: int, layout: Layout) -> None:
+    place = out.noted[0]
+    out.noted[0] += 1
     notice = out.notices[place]
-    notice.row, notice.incident, notice.event, notice.since = row, incident, event, key.head.since
+    notice.row, notice.incident = it.place, incident
+    notice.event, notice.since = event, it.key.since
     for cell in range(layout.size):
-        out.members[place, cell] = key.state[cell]
-    for j in range(len(readings)):
-        field, reading, finding = key.fields[j], readings[j], out.findings[place, j]
+        out.members[place, cell] = it.state[cell]
+    for j in range(len(it.readings)):
+        field, reading, finding = it.fields[j], it.readings[j], out.findings[place, j]
         finding.evidence, finding.season = np.nan, reading.season
         if reading.value != reading.value:
             continue

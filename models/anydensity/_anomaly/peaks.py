@@ -24,11 +24,12 @@ _MAX_EXCESS = 6.0  # times the tail's median excess, so that faults do not stret
 # A few peaks say little, so each channel's scale starts from a usual one, worth so many of them.
 _USUAL_SCALES, _USUAL_WORTH = (1.0, 0.5, 0.3), 8.0
 _LEAST_SCALE = 0.05  # of the edge
+_LEAST = 6.0, 3.0, 2.0  # thresholds for one field: a noiseless one's are no lower than a Gaussian's
 _LEAST_RISE = 0.25  # from the median peak to the threshold, as for a key that never varies
 # One field's tail is heavier than exponential, and that of the mean of many is lighter but starts
 # later. With w = 1 / √fields, the margin is the first plus w times the second; the rise is 1 − w
 # times the third.
-_MARGIN, _NARROW_MARGIN, _WIDE_RISE = 0.85, 0.75, 1.3
+_MARGIN, _NARROW_MARGIN, _WIDE_RISE = 0.85, 0.75, 1.15
 _OFTEN, _FREE_INCIDENTS = 16.0, 3.0  # times the rate, and how many more, before thresholds rise
 _STEEPNESS = 3.0  # each incident beyond that many takes so many from what may open
 _PEERS_WORTH = 8.0  # blocks of a key's own
@@ -54,7 +55,7 @@ def count(counts: Singles, highest: Record) -> None:
 
 @subroutine
 def _quantile(counts: Singles, others: Singles, worth: float, channel: int, above: float) -> float:
-    """The peak with so many `above` it, among `counts` + `worth` · `others`; 0 if there are fewer."""
+    """The peak with so many `above` it, among `counts` + `worth` · `others`; else 0."""
     for place in range(PEAK_BINS - 1, -1, -1):
         here = counts[channel, place] + worth * others[channel, place]
         if here >= above:
@@ -100,7 +101,7 @@ def decay(counts: Singles, kept: float) -> None:
 
 @subroutine
 def set_thresholds(key: Record, peers: Record, rate: float, width: int) -> None:
-    """From the key's own peaks and its `peers`', for `rate` incidents a record of `width` fields."""
+    """From its own peaks and its `peers`', for `rate` incidents a record of `width` fields."""
     own, target = key.peaks, rate * BLOCK
     mine = own.weight if own.blocks >= MIN_BLOCKS else 0.0
     theirs = _PEERS_WORTH if peers.blocks >= MIN_BLOCKS else 0.0
@@ -113,6 +114,7 @@ def set_thresholds(key: Record, peers: Record, rate: float, width: int) -> None:
     for channel in range(CHANNELS):
         threshold = share * (own.edge[channel] + reach * own.scale[channel])
         threshold += (1 - share) * (peers.edge[channel] + reach * peers.scale[channel])
+        threshold = max(threshold, _LEAST[channel] / math.sqrt(width))
         threshold *= 1 + _YOUNG_RECORDS / key.records
         passed, frequent = 0.0, 0.0
         for place in range(_place_of(threshold), PEAK_BINS):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from anydensity._anomaly.alert import Alert, Raised
 from anydensity._anomaly.arguments import Detections
 from anydensity._anomaly.blame import Evidence
-from anydensity._anomaly.decision import BECAME_NORMAL, OPENED, RECOVERED, UPDATED
+from anydensity._anomaly.decision import BECAME_NORMAL, OPENED, RECOVERED, WIDER, WORSE
 from anydensity._anomaly.detector import Detector, DetectorConfig
 from anydensity._data.batch import Batch
 from anydensity._data.context import key_fields
@@ -23,7 +23,7 @@ def raised(
 
     Call it once, as it keeps the detector's open incidents.
     """
-    out, notices = Raised([], []), found.notices[: found.count[0]].tolist()
+    out, notices = Raised([], []), found.notices[: found.noted[0]].tolist()
     entries = [it.frozen() for it in schema.columns] if notices else []
     columns, context, options = batch.table.columns, batch.context, config.options
     names = [it.name for it in entries if it.vocabulary and it.name in columns]
@@ -31,17 +31,18 @@ def raised(
     for place, (i, number, event, since) in enumerate(notices):
         row, (_, surprise, p_value) = int(batch.places[i]), found.scores[:, i].tolist()
         labels = {name: label(columns[name][row]) for name in names}
-        copies = found.findings[place].copy(), found.members[place].copy()
-        evidence = Evidence(entries, batch.rows[i].copy(), labels, *copies, *known)
+        findings, members = found.findings[place].copy(), found.members[place].copy()
+        evidence = Evidence(entries, batch.rows[i].copy(), labels, findings, members, *known)
         key, time = context.keys[i] if context.keys else "", time_of(context.times[i])
         if found.anomaly[i]:
             parts = key_fields(key, options)
             alert = Alert(batch.start + row, number, parts, time, surprise, p_value, evidence)
             out.alerts.append(alert)
         events = []
-        if event in (OPENED, UPDATED):
+        if event in (OPENED, WIDER, WORSE):
             fields = evidence.for_incident()
-            events = [detector.incidents.report(key, options, number, fields, time_of(since))]
+            if event != WIDER or not detector.incidents.blames(key, fields):
+                events = [detector.incidents.report(key, options, number, fields, time_of(since))]
         elif event:
             events = detector.incidents.resolve(key, options, _REASONS[event])
         when = {"row": batch.start + row, "time": time, "surprise": surprise}

@@ -5,21 +5,24 @@ import math
 import numpy as np
 
 from anydensity._anomaly import drift, references, views
-from anydensity._anomaly.arguments import Key, Policy, Setting, When
+from anydensity._anomaly.arguments import Arrival, Policy, Setting
 from anydensity._anomaly.state import LONG_RUN, SEASONAL
 from anydensity._anomaly.views import ORDINARY, YOUNG
 from anydensity._data.times import WEEK
-from anydensity._jit.arrays import Floats, Record, Singles
+from anydensity._jit.arrays import Floats, Singles
 from anydensity._jit.decorators import borrowing_inlined, subroutine
 from anydensity._jit.logs import log
+from anydensity._jit.simd.vectors import DOUBLE_LANES, load, store
 from anydensity._sequence import estimate, fields, key_statistics, profiles
 from anydensity._sequence import layout as at
 from anydensity._sequence import work as w
 
 _MEMORY = 65536.0  # values, and at least a week of them
-FLOOR = 0.2  # of the members' least scale: a constant's first step of its resolution is 12 σ
+_FLOOR = 0.2  # of the members' least scale: a constant's first step of its resolution is 12 σ
+_STEP = 40.0  # times that variance, for a field that wanders: a step of its resolution is 2 σ
 _MAX_RISE = 1e4  # of a field's least variance, over its usual one
 _PEAK_ERROR = 0.05  # the share by which a job or a busy hour differs from one day to the next
+_EDGE_ERROR = 0.2  # the share of a sharp edge that a straight line between two knots misses
 _SLACK = 2.0  # the spread's profile is noisy, so a factor this far from 1 counts for half
 
 
@@ -32,72 +35,74 @@ def memory_of(policy: Policy, pace: float) -> float:
 
 
 @borrowing_inlined
-def expect_seasons(key: Key, moment: float, readings: Record, work: Floats, out: Singles) -> None:
-    """Write each number's season and factor to `out` [d, 2], its reading and the members' `work`."""
+def expect_seasons(it: Arrival, out: Singles) -> None:
+    """Write each number's season and factor to `out` [d, 2], and to the scratch arrays."""
     for j in range(len(out)):
-        out[j, 0], out[j, 1] = profiles.expect(key.calendars[j], moment)
-        readings[j].season = work[w.SHIFT + j] = out[j, 0]
+        out[j, 0], out[j, 1] = profiles.expect(it.calendars[j], it.when.moment)
+        it.readings[j].season = it.work[w.SHIFT + j] = out[j, 0]
         change = out[j, 1] - 1.0
         factor = 1 + change**3 / (change**2 + _SLACK**2)
-        if out[j, 0] > 0 and key.fields[j].floor:
-            usual = max(key.fields[j].variances[SEASONAL], key.fields[j].floor)
-            factor = math.sqrt(factor**2 + min((_PEAK_ERROR * out[j, 0]) ** 2 / usual, 1e6))
-        readings[j].factor = factor
+        field, error = it.fields[j], _PEAK_ERROR * max(out[j, 0], 0.0)
+        error += _EDGE_ERROR * profiles.edge(it.calendars[j], it.when.moment, it.when.pace)
+        if error and field.floor:
+            usual = max(field.variances[SEASONAL], field.floor)
+            factor = math.sqrt(factor**2 + min(error**2 / usual, 1e6))
+        it.readings[j].factor = factor
 
 
 @borrowing_inlined
-def read(
-    key: Key, row: Floats, when: When, setting: Setting, burstiness: Floats, work: Floats,
-    readings: Record,
-) -> None:  # fmt: skip
-    """`work` is as `estimate.measure` left it."""
-    layout, prior, memory = setting.layout, setting.prior, memory_of(setting.policy, when.pace)
+def read(it: Arrival, setting: Setting, burstiness: Floats) -> None:
+    """It follows `estimate.measure`."""
+    layout, prior, memory = setting.layout, setting.prior, memory_of(setting.policy, it.when.pace)
     for j in range(layout.d):
-        field, it = key.fields[j], readings[j]
-        it.value = work[w.VALUES + j]
-        if it.value != it.value:
+        field, reading = it.fields[j], it.readings[j]
+        reading.value = it.work[w.VALUES + j]
+        if reading.value != reading.value:
             continue
         if field.count <= at.RING_SIZE and not field.blamed:
-            mean, scale = estimate.reference_of(key.state, layout, j)
+            mean, scale = estimate.reference_of(it.state, layout, j)
             references.start(field, mean, scale)
-        it.floor = max((FLOOR * work[w.FLOOR + j]) ** 2, 1e-300)
-        if field.count >= YOUNG and it.floor > _MAX_RISE * max(
-            field.floor, field.variances[LONG_RUN]
-        ):
-            it.floor = field.floor  # sentinels in the pool's sample have coarsened the resolution
-        it.doubt = 0.0
+        reading.floor = max((_FLOOR * it.work[w.FLOOR + j]) ** 2, 1e-300)
+        usual = max(field.floor, field.variances[LONG_RUN])
+        if field.count >= YOUNG and reading.floor > _MAX_RISE * usual:
+            reading.floor = field.floor  # sentinels have coarsened the pool's resolution
+        reading.doubt = min(field.variances[LONG_RUN], _STEP * reading.floor)
         if field.count < YOUNG:  # it may yet prove to vary as much as the whole feed does
-            it.doubt = (prior.scale[j] * (1 - field.count / YOUNG) / (field.count + 1)) ** 2
-        it.gap, it.stuck = max(when.gap, key.head.records - field.seen + 1), fields.repeats(work, j)
-        views.read_number(field, it, memory, burstiness[j])
-        it.drift = drift.evidence(field, it)
-    counts = key.small[layout.categories :]
-    for j in range(layout.d, len(readings)):
-        field, it, size = key.fields[j], readings[j], prior.sizes[j - layout.d]
-        it.value = np.nan
-        if row[j] == row[j]:
-            it.value = -log(key_statistics.category_share(counts, size, row[j]))
-            views.read_label(field, it, memory, burstiness[j])
+            scale = prior.scale[j] * (1 - field.count / YOUNG) / (field.count + 1)
+            reading.doubt = max(reading.doubt, scale**2)
+        reading.gap = max(it.when.gap, it.key.records - field.seen + 1)
+        reading.stuck = fields.repeats(it.work, j)
+        views.read_number(field, reading, memory, burstiness[j])
+        reading.drift = drift.evidence(field, reading)
+        reading.in_joint = views.evidence_of(estimate.square_alone(layout, j, it.work))
+    counts = it.small[layout.categories :]
+    for j in range(layout.d, len(it.readings)):
+        field, reading, size = it.fields[j], it.readings[j], prior.sizes[j - layout.d]
+        reading.value = np.nan
+        if it.row[j] == it.row[j]:
+            reading.value = -log(key_statistics.category_share(counts, size, it.row[j]))
+            views.read_label(field, reading, memory, burstiness[j])
         counts = counts[size + 1 :]
 
 
 @subroutine
-def excuse(key: Key, policy: Policy, d: int, work: Floats, readings: Record) -> int:
+def excuse(it: Arrival, policy: Policy, d: int) -> int:
     """Mark the numbers whose moves the rules do not care about.
 
-    Those that are not ordinary are left out of `work`'s `EXCUSED` row. Returns how many it holds.
+    Those that are not ordinary are left out of the `EXCUSED` row. Returns how many it holds.
     """
+    for j in range(0, d, DOUBLE_LANES):
+        store(it.work, w.EXCUSED + j, load(it.work, w.X + j))
     left = 0
     for j in range(d):
-        it = readings[j]
-        work[w.EXCUSED + j] = work[w.X + j]
-        if it.value != it.value:
+        reading = it.readings[j]
+        if reading.value != reading.value:
             continue
-        view = views.strongest(it)
-        change = it.value - views.centre(key.fields[j], it, SEASONAL if it.stuck else view)
-        it.excused = change * policy.directions[j] < 0 or abs(change) < policy.min_changes[j]
-        if it.excused and it.evidence > ORDINARY:
-            work[w.EXCUSED + j] = np.nan
+        view = SEASONAL if reading.stuck else views.strongest(reading)
+        change = reading.value - views.centre(it.fields[j], reading, view)
+        reading.excused = change * policy.directions[j] < 0 or abs(change) < policy.min_changes[j]
+        if reading.excused and reading.evidence > ORDINARY:
+            it.work[w.EXCUSED + j] = np.nan
         else:
             left += 1
     return left

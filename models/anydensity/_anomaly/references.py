@@ -60,9 +60,11 @@ def follow(field: Record, reading: Record) -> None:
         elif abs(adjusted - before) < abs(adjusted - field.levels[view]):
             field.levels[view] = before  # it followed a fault, and now goes back at once
         step = _limited(adjusted - field.levels[view], limit * variance(field, reading, view))
-        field.levels[view] += rate_of(field.count, memory) * step + 1e-100  # never subnormal
+        rate, move = rate_of(field.count, memory), reading.season - field.seasons[view - RECENT]
+        field.levels[view] += rate * step + 1e-100  # never subnormal
+        field.seasons[view - RECENT] += rate * move + 1e-100
         if reading.gap > max(memory, NEAR):
-            field.levels[view] = adjusted
+            field.levels[view], field.seasons[view - RECENT] = adjusted, reading.season
     field.away = field.blamed or reading.raw > BLAMED
     square = min(reading.residuals[PREVIOUS] ** 2, _LEAST_CLIP * max(field.noise, reading.floor))
     field.noise += (square - field.noise) * (1 / _NOISE_MEMORY)
@@ -92,6 +94,7 @@ def learn_number(field: Record, reading: Record, memory: float, opening: bool) -
 
 @borrowing_inlined
 def learn_label(field: Record, reading: Record, memory: float) -> None:
+    field.away = field.away + 1 if reading.raw > ORDINARY else 0.0
     if not field.blamed:
         step = reading.value - field.levels[LONG_RUN]
         field.levels[LONG_RUN] += rate_of(field.count, memory) * step

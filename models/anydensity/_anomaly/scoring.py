@@ -1,18 +1,19 @@
 """From the fields' evidence and the joint view to a record's raw score.
 
     fields   = 0.9 · the root mean square of the evidence + 0.1 · the largest
-    strength = fields + 0.08 · joint
+    strength = fields + 0.08 · joint + 0.4 · unexplained
 
-*Joint* is how strange the record is for the key's own members and the stack, less its mean. It
-sees what no one field shows, such as a broken relation. The score depends on how smooth the key's
-fields are. Where records are independent, it is fields + joint / 4. Where they are a sequence, faults
-last, and it is the root mean square of the strength over the last few records and the last 80.
+*Joint* is how strange the record is for the key's own members and the stack, less its mean. What is
+*unexplained* of it no one field shows, as with a broken relation. The score depends on how smooth
+the key's fields are. Where records are independent, it is fields + 0.25 · joint + 0.75 ·
+unexplained. Where they are a sequence, faults last, so it is the root mean square of the strength
+over the last few records and the last 80.
 """
 
 import math
 from typing import NamedTuple
 
-from anydensity._anomaly.views import SHUFFLED
+from anydensity._anomaly.views import ORDINARY, SHUFFLED
 from anydensity._jit.arrays import Record
 from anydensity._jit.decorators import borrowing_inlined
 from anydensity._sequence.averages import clip, rate_of
@@ -20,12 +21,14 @@ from anydensity._sequence.averages import clip, rate_of
 _LARGEST_SHARE = 0.1  # so that one field among hundreds still counts
 # The joint view varies more than the fields do, and has heavier tails.
 _JOINT_WEIGHT, _JOINT_ALONE = 0.08, 0.25
+_EXPLAINED, _JOINT_NOISE = 3.0, 5.0  # what a lone spike adds for its excess; the 98% quantile
+_SEQUENCE_NOISE = 8.0  # more, as the relations between smooth fields wander
+_UNEXPLAINED_WEIGHT, _UNEXPLAINED_ALONE = 0.4, 0.75
 _JOINT_MEMORY, _JOINT_CLIP = 16384.0, 8.0
 _ROUGH, _SMOOTH = 1.05, 0.85  # the mean roughness at which smoothing starts, and is whole
 _QUICK_RATE, _SLOW_RATE, _SLOW_WEIGHT = 0.3, 0.012, 1.5
 _MOST_QUICK, _MOST_SLOW = 30.0, 4.5  # strength that is remembered, so that a gross fault passes
-_NOISY = 2.0  # the factor of the spread from which an hour counts as noisy
-_MAX_GAIN = 35.0  # see `least_p_value`
+_MAX_GAIN = 30.0  # see `least_p_value`
 _SEQUENCE_UNIT = 4.0  # gives both scores about the same quantiles
 
 
@@ -34,6 +37,7 @@ class Evidence(NamedTuple):
 
     fields: float
     sudden: float  # the same, mostly from the last view
+    largest: float
     trust: float  # in the joint view, which knows nothing of bursts or of noisy hours
     smoothness: float  # from 0 for independent records, to 1
 
@@ -51,14 +55,16 @@ def combine(readings: Record, with_excused: bool) -> Evidence:
         if with_excused or not it.excused:
             squares, raw = (
                 squares + it.evidence**2,
-                raw + (it.raw * max(it.factor / _NOISY, 1.0)) ** 2,
+                raw + max(it.raw, it.in_joint) ** 2,
             )
             sudden, largest = sudden + it.sudden**2, max(largest, it.evidence)
     each = 1 / max(count, 1)
     fields = (1 - _LARGEST_SHARE) * math.sqrt(squares * each) + _LARGEST_SHARE * largest
     trust = math.sqrt(squares / raw) if raw > squares else 1.0
     smoothness = (_ROUGH - (roughness / varying if varying else SHUFFLED)) / (_ROUGH - _SMOOTH)
-    return Evidence(fields, math.sqrt(sudden * each), trust, min(max(smoothness, 0.0), 1.0))
+    return Evidence(
+        fields, math.sqrt(sudden * each), largest, trust, min(max(smoothness, 0.0), 1.0)
+    )
 
 
 @borrowing_inlined
@@ -71,14 +77,27 @@ def centred(key: Record, joint: float, trust: float) -> float:
 
 
 @borrowing_inlined
+def _unexplained(evidence: Evidence, joint: float) -> float:
+    """The part of the joint view that no field shows by itself."""
+    noise = _JOINT_NOISE + _SEQUENCE_NOISE * evidence.smoothness
+    return max(joint - _EXPLAINED * max(evidence.largest - ORDINARY, 0.0) - noise, 0.0)
+
+
+@borrowing_inlined
 def strength(evidence: Evidence, joint: float) -> float:
-    return evidence.fields + _JOINT_WEIGHT * max(joint, 0.0)
+    return (
+        evidence.fields
+        + _JOINT_WEIGHT * max(joint, 0.0)
+        + _UNEXPLAINED_WEIGHT * _unexplained(evidence, joint)
+    )
 
 
 @borrowing_inlined
 def score(key: Record, evidence: Evidence, joint: float, near: bool) -> float:
     """Unless the record is `near` the key's last ones, it is taken to follow ordinary ones."""
-    alone = evidence.fields + _JOINT_ALONE * joint
+    alone = (
+        evidence.fields + _JOINT_ALONE * joint + _UNEXPLAINED_ALONE * _unexplained(evidence, joint)
+    )
     if not evidence.smoothness:
         return alone
     quick, slow = (key.quick, key.slow) if near else (key.usual, key.usual)
@@ -91,7 +110,7 @@ def score(key: Record, evidence: Evidence, joint: float, near: bool) -> float:
 
 @borrowing_inlined
 def least_p_value(key: Record, evidence: Evidence, strength: float) -> float:
-    """Earlier records can make a p-value 35 times smaller than the record's own, and no more.
+    """Earlier records can make a p-value 30 times smaller than the record's own, and no more.
 
     So the ordinary records that follow a fault raise no alert. Its own is that of an exponential.
     """

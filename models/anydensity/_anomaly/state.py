@@ -27,6 +27,7 @@ FIELD = np.dtype(
         ("seasoned", "f8"),  # the same for the views with a season, which forget its first days
         ("seen", "f8"),  # the key's count of records, at its latest value
         ("levels", "f8", VIEWS),  # for a categorical field, the first is its mean surprisal
+        ("seasons", "f8", 2),  # the same two short levels, of its season
         ("variances", "f8", VIEWS),
         ("floor", "f8"),  # the least variance, at its latest value
         ("noise", "f8"),  # the last view's variance lately, incidents included
@@ -34,7 +35,7 @@ FIELD = np.dtype(
         ("excess", "f8", 2),  # its summed evidence beyond the ordinary, above and below: its bursts
         ("evidence", "f8"),  # the mean over its last few values
         ("blamed", "f8"),  # 1 while an incident holds its references still
-        ("away", "f8"),  # 1 while it is blamed, or its last value was as far out
+        ("away", "f8"),  # 1 while it is blamed or as far out; for labels, rare ones in a row
         ("before", "f8", 2),  # its two short levels before that
         # Where it last was at its usual level: that level, its variance, and the worth of both.
         ("anchor", "f8"),

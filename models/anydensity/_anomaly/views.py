@@ -16,6 +16,8 @@ passes `ORDINARY` more often or by more than a Gaussian would has that excess sc
 Gaussian's. So every field's evidence has about the same tail, and a bursty one blunts no other.
 """
 
+import math
+
 import numpy as np
 
 from anydensity._anomaly.state import LONG_RUN, PREVIOUS, RECENT, SEASONAL, VIEWS
@@ -30,13 +32,14 @@ READING = np.dtype(
         ("factor", "f8"),  # of the spread, at this time of day and week
         ("gap", "f8"),  # steps since the field's last value
         ("floor", "f8"),  # the least variance, from the field's resolution
-        ("doubt", "f8"),  # the same, while the key has had few values
+        ("doubt", "f8"),  # the same, for a field that moves in steps or has had few values
         ("residuals", "f8", VIEWS),
         ("squares", "f8", VIEWS),  # z²
         ("raw", "f8"),  # the evidence before its excess is scaled down
         ("side", "i8"),  # 1 if it is beyond what is ordinary and low, and else 0
         ("evidence", "f8"),
         ("sudden", "f8"),  # the same, mostly from the last view
+        ("in_joint", "f8"),  # the same by the reference model, which the joint view rests on
         ("drift", "f8"),
         ("stuck", "f8"),  # repeats, in a field that does not repeat
         ("roughness", "f8"),  # see `roughness`; NaN for a constant or a label
@@ -53,14 +56,17 @@ RECENT_MEMORY, PREVIOUS_MEMORY = 64.0, 3.0
 SHUFFLED = 1.2  # the roughness of independent values: 1 + 1 / (2 · PREVIOUS_MEMORY − 1)
 _SEQUENTIAL = 0.95  # under this roughness, the two short views are used
 _DOF = 4.0
+_CLIMBING = 0.02  # the roughness under which a field may be climbing steadily
+_SMALL_MOVE = 3.0**2  # z² in the seasonal view
+_FAR = 2.5**2  # z² under which a number is ordinary for the reference model
 _FARTHEST = 1e60  # z²; the product of three cannot overflow
-_STRETCH = 0.8  # a drop to 0 counts for 1 / (1 − this) times its size
+_STRETCH = 0.8  # a drop to 0 counts for 1 / (1 − this) times its size, and one halfway for 1.25
 _SCHEDULED = 2.0**2  # z² in the long run, of a value that the seasonal view expects
 _USUAL_EXCESS = 0.018  # for each value; a Gaussian has 0.014
 _FREE_EXCESS = 32.0  # about one gross fault, which does not make a field bursty
 _BORROWING = 512.0  # values over which a key stops being as bursty as its peers
 _SUDDEN_SHARE = 0.6  # of the last view, in `sudden`
-_PER_REPEAT = 3.0  # evidence, times the logarithm of a stuck field's repeats
+_PER_REPEAT = 3.0  # evidence, times the logarithm of the repeats of a stuck value or a rare label
 _PER_NAT = 0.75  # so that a label counts about as a number of the same probability does
 
 
@@ -84,12 +90,12 @@ def read_number(field: Record, reading: Record, memory: float, peers: Floats) ->
     )
     level, stretch = field.levels[LONG_RUN], 1.0
     if reading.value < level and has_ratios(field):
-        stretch = 1 / (1 - _STRETCH * (1 - max(reading.value, 0.0) / level))
+        stretch = 1 / (1 - _STRETCH * (1 - max(reading.value, 0.0) / level) ** 2)
     residuals[LONG_RUN] = stretch * (reading.value - level)
     for view in range(SEASONAL, VIEWS):
         residual = adjusted - field.levels[view]
-        if field.away and view >= RECENT:  # going back to where it was is no new evidence
-            residual = nearer(residual, adjusted - field.before[view - RECENT])
+        if view >= RECENT:
+            residual = _short_residual(field, reading, view - RECENT, residual)
         residuals[view] = residual / reading.factor
     for view in range(VIEWS):
         squares[view] = min(residuals[view] ** 2 / variance(field, reading, view), _FARTHEST)
@@ -111,9 +117,31 @@ def read_number(field: Record, reading: Record, memory: float, peers: Floats) ->
 
 
 @borrowing_inlined
+def _short_residual(field: Record, reading: Record, which: int, residual: float) -> float:
+    """Going back to where it was is no new evidence. Nor is failing to make a small seasonal move.
+
+    A profile takes a steady climb for a rise through each day, with a drop where the day ends.
+    """
+    move, usual = reading.season - field.seasons[which], field.variances[SEASONAL]
+    if field.variances[PREVIOUS] < _CLIMBING * usual and move * move <= _SMALL_MOVE * usual:
+        residual = nearer(residual, residual + move)
+    if field.away:
+        residual = nearer(residual, reading.value - reading.season - field.before[which])
+    return residual
+
+
+@borrowing_inlined
+def evidence_of(square: float) -> float:
+    """Of a number that has this z² in every view; 0 if that is ordinary."""
+    return VIEWS * log(1 + square * (1 / _DOF)) if square > _FAR else 0.0
+
+
+@borrowing_inlined
 def read_label(field: Record, reading: Record, memory: float, peers: Floats) -> None:
     """The same for a categorical field, whose `value` is −log of its label's probability."""
     raw = _PER_NAT * max(reading.value - field.levels[LONG_RUN], 0.0) if field.count else 0.0
+    if raw > ORDINARY:  # one rare label after another
+        raw += _PER_REPEAT * log(field.away + 1)
     reading.drift, reading.roughness, reading.side = 0.0, np.nan, 0
     _weigh(field, reading, raw, raw, memory, peers)
 
@@ -139,7 +167,7 @@ def has_ratios(field: Record) -> bool:
 def below(field: Record, view: int, centre: float, distance: float) -> float:
     """The value whose residual in a view is −`distance`."""
     if view == LONG_RUN and has_ratios(field):
-        return centre - distance / (1 + _STRETCH * distance / centre)
+        return centre - 2 * distance / (1 + math.sqrt(1 + 4 * _STRETCH * (distance / centre) ** 2))
     return centre - distance
 
 
@@ -157,7 +185,7 @@ def roughness(field: Record, reading: Record) -> float:
 
 @borrowing_inlined
 def excess_share(field: Record, side: int, memory: float, peers: float) -> float:
-    """How much evidence beyond `ORDINARY` counts, on a side. `peers` is the other keys' mean of it."""
+    """The share of evidence beyond `ORDINARY` that counts. `peers` is the other keys' mean."""
     allowed = _USUAL_EXCESS * min(field.count, memory) + _FREE_EXCESS
     share = allowed / field.excess[side] if field.excess[side] > allowed else 1.0
     if field.count < _BORROWING:

@@ -2,7 +2,7 @@
 
     encode     a table to rows, keys and times
     estimate   the gate, the members and the stack; then the ensemble's reservoir, drift and review
-    detect     surprises, p-values, alerts and incidents; then `condition` on the key's earlier records
+    detect     surprises, alerts and incidents; then `condition` on the key's earlier records
     account    the counts, and the learner's review when it is due
 
 Each record is scored before it is learned, and reviews fall at fixed counts of records. So scores
@@ -151,7 +151,7 @@ def condition(
 ) -> Estimates:
     """The `estimates`, with the log densities [n] that `detect` `found`, stacked with the series'.
 
-    The `seasons` are its too. Only the keys that the detector holds are learned, so this comes after it.
+    It gave the `seasons` too, and only the keys that it holds are learned.
     """
     if state.sequential:
         admitted = state.detector.keys.names if mode == Mode.LEARN else None

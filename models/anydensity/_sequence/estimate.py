@@ -25,7 +25,7 @@ from anydensity._sequence import layout as at
 from anydensity._sequence import work as w
 from anydensity._sequence.layout import Layout
 from anydensity._sequence.own import GlobalPrior
-from anydensity._sequence.student import DOF
+from anydensity._sequence.student import DOF, SPREAD
 
 MEMORY = 16384.0  # records; the reference model's half-life
 CANDIDATE_AGE = 32  # of an incident, from which a candidate for the new normal learns it
@@ -69,7 +69,7 @@ def measure(
     state: Floats, small: Singles, layout: Layout, prior: GlobalPrior, row: Floats,
     global_log_density: float, factored: bool, work: Floats,
 ) -> Estimate:  # fmt: skip
-    """`factored` says that `work` holds the factor of this reference model, from the last record."""
+    """If `factored`, `work` holds this reference model's factor, from the last record."""
     d, group, active, size = layout.d, layout.group, layout.active, layout.member_size
     x, densities, parts, length = (
         work[w.X :],
@@ -148,7 +148,7 @@ def learn(
 def learn_candidate(
     state: Floats, layout: Layout, prior: GlobalPrior, k: int, fresh: bool, work: Floats
 ) -> None:
-    """The candidate learns the record's `k` numbers apart. If `fresh`, it starts from the latest."""
+    """The candidate learns the record's `k` numbers. If `fresh`, it starts from the latest."""
     d, group, size, x = layout.d, layout.group, layout.member_size, work[w.X :]
     member = state[layout.members + at.CANDIDATE * size :]
     spare = work[w.MEMBERS + at.CANDIDATE * _length(layout) :]
@@ -167,6 +167,14 @@ def accept_candidate(state: Floats, layout: Layout, work: Floats) -> None:
     for cell in range(size):
         put(members, cell, members[at.CANDIDATE * size + cell])
     fields.accept_stuck(layout.d, work)
+
+
+@inlined
+def square_alone(layout: Layout, j: int, work: Floats) -> float:
+    """The z² of field j alone, by the reference model, in the record just measured."""
+    part, place = work[w.MEMBERS :], j if j < layout.group else j % layout.group
+    scatter = part[w.SCATTER + j * w.STRIDE + w.RAW + place] + part[w.ADDED + j]
+    return float((part[w.Z + j] / SPREAD) ** 2 / scatter)
 
 
 @inlined

@@ -45,7 +45,7 @@ def categories_logpdf(counts: Singles, sizes: Ints, fields: int, codes: Floats) 
 
 @inlined
 def note_category(counts: Singles, size: int, code: float, times: float, limit: float) -> None:
-    """Add a `code` so many `times` to a field's `counts`, which are halved when they pass `limit`."""
+    """Add a `code` so many `times` to a field's `counts`, which are halved past `limit`."""
     counts[0] += times
     counts[1 + np.int64(code)] += times
     for cell in range(1 + size if counts[0] > smaller(limit, 2.0**20) else 0):

@@ -16,7 +16,7 @@ from anydensity._jit.simd.vectors import DOUBLE_LANES
 LAST_SEEN, GAP, LONGEST_GAP, ARRIVALS, SILENT, INCIDENT, LAST_ALERT, TIME = range(8)
 CLOCK, CLOCK_SIZE = 8, 10
 HEAD = CLOCK + CLOCK_SIZE
-# Records learned; the state of a run of strange ones; the own members' weight, and their shares of it.
+# Records learned; a run of strange ones; the own members' weight, and their shares of it.
 LEARNED, STRANGE_RATE, RUN, OFFSET, OWN, SHARES = range(HEAD, HEAD + 6)
 QUANTILE_MAP, MAP_SIZE = SHARES + 3, 6
 FIELDS = QUANTILE_MAP + MAP_SIZE

@@ -13,10 +13,9 @@ from anydensity._sequence import fields, key_statistics
 from anydensity._sequence import layout as at
 from anydensity._sequence.layout import Layout
 from anydensity._sequence.own import GlobalPrior
-from anydensity._sequence.student import DOF, FARTHEST, RIDGE, shrinkage
+from anydensity._sequence.student import DOF, FARTHEST, RIDGE, SPREAD, shrinkage
 
 _NAMES = "own(long)", "own(medium)", "own(walk)"  # reference, level and random walk
-_SPREAD = 1.15  # the standard deviation of Gaussian values, over the scale that a t gives them
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Student(Distribution):
         values = row[seen].clip(-fields.LARGEST, fields.LARGEST)
         z = ((values - self.mean[seen]) / unit).clip(-FARTHEST, FARTHEST)
         sharpness = np.maximum(precision.diagonal(), RIDGE)
-        spreads = unit * _SPREAD / np.sqrt(sharpness)
+        spreads = unit * SPREAD / np.sqrt(sharpness)
         return seen, values - unit * (precision @ z) / sharpness, spreads
 
     def _whiten(self, rows: Floats, seen: Bools) -> tuple[Floats, Floats]:

@@ -98,6 +98,16 @@ def _factor(calendar: Record, of_day: float, of_week: float) -> float:
     return float(by_day * (1.0 + calendar.week_spread[int(of_week * WEEK_SPREADS)]))
 
 
+@borrowing_inlined
+def edge(calendar: Record, moment: float, pace: float) -> float:
+    """How far the daily profile moves between its knots here, if records come between them."""
+    if not (0 < pace < DAY / DAY_KNOTS and moment == moment):
+        return 0.0
+    left = int(_phases(moment)[0] * DAY_KNOTS)
+    change = calendar.day[(left + 1) % DAY_KNOTS] - calendar.day[left]
+    return gain(calendar.day_gain) * abs(float(change))
+
+
 @kernel
 def expect_all(calendars: Record, moments: Floats) -> Singles:
     """The seasons and factors [n, d, 2] of `calendars` [d], at `moments` [n]."""
@@ -112,7 +122,7 @@ def expect_all(calendars: Record, moments: Floats) -> Singles:
 def learn_centre(
     calendar: Record, moment: float, pace: float, value: float, floor: float, daily: bool
 ) -> None:
-    """Learn a value, of a field that has one every `pace` seconds. Unless `daily`, only the week does."""
+    """Learn a value that comes every `pace` seconds. Unless `daily`, only the week does."""
     seconds, (of_day, of_week) = calendar.seconds, _phases(moment)
     if not seconds:
         calendar.base, calendar.error = value, abs(value) / 4
@@ -231,5 +241,5 @@ def _scale(factors: Singles, at: int, change: float) -> None:
 @borrowing_inlined
 def _phases(moment: float) -> tuple[float, float]:
     """How far through the day and the week, each from 0 up to 1."""
-    days = min(moment * (1 / DAY), 6.9999999)
+    days = min(moment * (1 / DAY) + 1e-12, 6.9999999)  # a bin's first instant must not round down
     return days - int(days), days * (1 / 7)

@@ -39,6 +39,7 @@ from anydensity._sequence import work as w
 from anydensity._sequence.layout import RING_SIZE
 
 DOF = 4.0
+SPREAD = 1.2  # the standard deviation of Gaussian values, over the scale that this t gives them
 RIDGE = 1e-10
 FARTHEST = 1e60  # scales; a square of this cannot overflow
 _CLIP = 25.0

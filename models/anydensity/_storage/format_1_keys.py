@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_CLOCK, _LEARNED, _QUANTILE_MAP, _FIELDS, _FIELD_SIZE = 8, 18, 27, 33, 18  # in float64
+_CLOCK, _LEARNED, _QUANTILE_MAP, _FIELDS, _FIELD_SIZE = 8, 18, 26, 32, 18  # in float64
 _KEY_BINS, _DAY_KNOTS, _WEEK_KNOTS = 64, 24, 84
-_FIELD_BYTES, _KEY_BYTES = 192, 2648
+_FIELD_BYTES, _KEY_BYTES = 208, 2648
 _CALENDAR = np.dtype(
     {
         "names": ["base", "seconds", "error", "gains", "day", "week"],

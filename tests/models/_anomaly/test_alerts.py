@@ -44,7 +44,7 @@ def test_a_broken_relation_is_caught_and_explained(run, rng, key):
     frame = related(rng, 2001).assign(host="p")
     frame.loc[2000, ["a", "b", "c"]] = 0.7, -0.7, 0
     alert = run(frame, key=key)[0].alerts[-1]
-    first, second = alert.explain(2)
+    first, second = alert.fields[:2]
     assert alert.row == 2000
     assert {first["name"], second["name"]} == {"a", "b"}
     assert first["expected"]["median"] == pytest.approx(-first["value"], abs=0.1)
@@ -56,15 +56,15 @@ def test_a_broken_curve_is_caught_and_explained(run, rng):
     frame.loc[8000] = 0.1, 3, 0
     alert = run(frame)[0].alerts[-1]
     assert alert.row == 8000
-    assert alert.explain()[0]["name"] in "ab"
-    assert alert.explain()[0]["contribution"] > 4
+    assert alert.fields[0]["name"] in "ab"
+    assert alert.fields[0]["contribution"] > 4
 
 
 def test_the_last_alert_of_an_incident_is_explained_like_the_first(run, rng):
     frame = related(rng, 2300)
     frame.loc[2000:, "c"] += 12
     alert = run(frame)[0].alerts[-1]
-    blame = alert.explain()[0]
+    blame = alert.fields[0]
     assert (alert.row, blame["name"], blame["direction"]) == (2299, "c", "high")
     assert blame["expected"]["high"] < 5
 
@@ -91,11 +91,8 @@ def test_a_short_incident_barely_changes_the_model(run, rng):
     assert scores.anomaly[4000:4050].all()
     incidents = [it.incident for it in scores.alerts if it.row >= 3000 and it.row % 1000 < 50]
     assert incidents[:100] == [incidents[0]] * 50 + [incidents[50]] * 50 != [incidents[0]] * 100
-    assert {it.incident for it in scores.alerts if it.surprise > 15} <= set(incidents[:100])
-    # Part of the surprise is the stack's loss, and the stack has learned the first incident.
-    # So the first peaks at 17 to 23, and the second at 14 to 19.
-    assert scores.surprise[3000:3050].max() > 15
-    assert scores.surprise[4000:4050].max() > 13
+    assert {it.incident for it in scores.alerts if it.surprise > 12} == set(incidents[:100])
+    assert np.median(scores.surprise[4000:4050]) > 0.9 * np.median(scores.surprise[3000:3050])
 
 
 @pytest.mark.parametrize(

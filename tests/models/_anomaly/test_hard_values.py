@@ -159,7 +159,7 @@ def test_a_counter_that_resets_is_no_spike(run, rng, time):
     frame = frame.assign(a=rng.normal(size=3000), t=1.7e9 + 10 * (frame.index // 2))
     scores, learner = run(frame, key="host", time=time, rules={"sent": {"transform": "rate"}})
     assert not scores.anomaly[2000:2004].any()
-    blame = next(it for it in scores.alerts if it.row == 2800).explain()[0]
+    blame = next(it for it in scores.alerts if it.row == 2800).fields[0]
     assert blame["name"] == "sent"
     assert blame["expected"]["median"] == pytest.approx(10 if time else 100, rel=0.05)
     assert learner.records == 3000

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_t
 
-from anydensity._anomaly import kernel
+from anydensity._anomaly import arguments
 from anydensity._anomaly.calibration import BINS, bin_of
 from anydensity._anomaly.detector import Detector, DetectorConfig
 from anydensity._anomaly.mode import Mode
@@ -62,7 +62,7 @@ def test_a_keys_density_equals_scipys_whatever_is_missing(rng, d):
     config, rows, names = stream(rng, d, keys=1)
     run(detector := Detector(), config, rows[:400], names[:400])
     state = np.frombuffer(detector.keys.blocks["k0"])
-    students = member.unpack(state, config.layout, config.prior, np.nan)
+    students = member.unpack(state, config.shape.layout, config.setting.prior, np.zeros(d), 3)
     scored = run(detector, config, rows[400:440], names[400:440], Mode.SCORE, -1e9).scores[0]
     for row, found in zip(rows[400:440], scored, strict=True):
         seen = np.flatnonzero(~np.isnan(row))
@@ -80,19 +80,21 @@ def test_a_record_at_a_time_on_stale_scratch_and_a_small_cache_is_the_same(
 ):
     config, rows, names = stream(rng, d, keys, n=3000 if keys > 2 else 600)
     whole = run(detector := Detector(), config, rows, names)
-    alerts, size = np.count_nonzero(whole.incidents), len(kernel.new_work(config.layout))
+    alerts, size = whole.noted[0], len(arguments.new_work(config.shape.layout))
     assert alerts > 16  # more than there is room for at first
     stale = rng.choice([np.nan, np.inf, 1e300, -1.0], size)
-    monkeypatch.setattr(kernel, "new_work", lambda layout: stale.copy())
-    monkeypatch.setattr(cache, "_MAX_CELLS", 30 * config.layout.size)
+    monkeypatch.setattr(arguments, "new_work", lambda layout: stale.copy())
+    monkeypatch.setattr(cache, "_MAX_CELLS", 30 * config.shape.size)
     monkeypatch.setattr(cache, "_CACHED", 0)
     for step in 1, 250:
         cut, places = Detector(), [slice(i, i + step) for i in range(0, len(rows), step)]
         parts = [run(cut, config, rows[some], names and names[some]) for some in places]
-        befores = [it.before[: np.count_nonzero(it.incidents)] for it in parts]
+        befores = [it.members[: it.noted[0]] for it in parts]
         np.testing.assert_array_equal(np.hstack([it.scores for it in parts]), whole.scores)
-        np.testing.assert_array_equal(np.hstack([it.incidents for it in parts]), whole.incidents)
-        assert np.vstack(befores).tobytes() == whole.before[:alerts].tobytes()
+        np.testing.assert_array_equal(np.hstack([it.anomaly for it in parts]), whole.anomaly)
+        told = np.hstack([it.notices[: it.noted[0]][["incident", "event"]] for it in parts])
+        assert told.tolist() == whole.notices[:alerts][["incident", "event"]].tolist()
+        assert np.vstack(befores).tobytes() == whole.members[:alerts].tobytes()
         assert [*cut.keys.blocks.items()] == [*detector.keys.blocks.items()]
         assert cut.keys.overflow == detector.keys.overflow
 

@@ -48,13 +48,13 @@ def test_a_value_that_is_ordinary_globally_is_flagged_for_its_host(run, rng):
     assert scores.log_density[0] > scores.log_density[2] > scores.log_density[1]
 
 
-def test_a_new_key_is_scored_at_once_and_alerts_once_it_has_a_history(run, rng):
+def test_a_new_key_is_scored_and_alerts_at_once(run, rng):
     frame = fleet(rng, 3100, hosts=1)
     frame.loc[3000:, "host"] = "new"
     frame.loc[[3020, 3060], "lag"] = 40
     scores, _ = run(frame, key="host")
     assert np.isfinite([scores.log_density[3000:], scores.p_value[3000:]]).all()
-    assert np.flatnonzero(scores.anomaly[3000:]).tolist() == [60]
+    assert np.flatnonzero(scores.anomaly[3000:]).tolist() == [20, 60]
 
 
 @pytest.mark.parametrize("options", [{"key": "host"}, {"time": "t"}, {"key": "host", "time": "t"}])
@@ -122,7 +122,7 @@ def test_the_day_follows_the_time_zone_through_a_change_of_clocks(run, rng):
     t = pd.date_range("2024-03-18", "2024-04-01", freq="10min", tz="Europe/Paris")
     working = (t.hour >= 9) & (t.hour < 18)
     frame = pd.DataFrame({"t": t.astype(str), "x": rng.normal(20 * working, 1)})
-    asked = {"t": "2024-04-01T07:50+02:00", "x": 0}, {"t": "2024-04-01T10:00+02:00", "x": 20}
+    asked = {"t": "2024-04-01T07:50+02:00", "x": 0}, {"t": "2024-04-01T09:30+02:00", "x": 20}
     local, utc = (run(frame, time="t", timezone=zone)[1] for zone in ("Europe/Paris", "UTC"))
     assert ask(local, *asked).log_density[1] > ask(utc, *asked).log_density[1] + 1
 
@@ -188,10 +188,10 @@ def test_cuts_queries_and_restarts_change_nothing(rng):
         cut.score(table.slice(0, 50))
         scores = cut.update(table.slice(start, stop))
         surprises.append(scores.surprise)
-        alerts += [(start + it.row, it.incident, it.key, it.explain()) for it in scores.alerts]
+        alerts += [(start + it.row, it.incident, it.key, it.fields) for it in scores.alerts]
         cut = modelfile.loads(modelfile.dumps(cut))[0]
     np.testing.assert_array_equal(np.concatenate(surprises), expected.surprise)
-    assert alerts == [(it.row, it.incident, it.key, it.explain()) for it in expected.alerts]
+    assert alerts == [(it.row, it.incident, it.key, it.fields) for it in expected.alerts]
     assert {it.silent for it in expected.alerts} == {True, False}
     assert modelfile.dumps(cut) == modelfile.dumps(whole)
 

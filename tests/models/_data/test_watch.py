@@ -116,7 +116,7 @@ def test_cuts_and_restarts_change_no_bit(options):
 
 def test_single_records_leave_the_same_model():
     table, _ = feed(7000, 1, CHANGING)
-    stepper = Stepper(Learner(Options()))
+    stepper = Stepper(Learner(Options()), lambda events: None)
     for record in records_of(table):
         if not stepper.learn(record):
             stepper.settle()

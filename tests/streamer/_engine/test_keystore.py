@@ -54,7 +54,7 @@ def restored(path):
 
 def test_only_the_changed_keys_are_written_even_after_a_restart(state, learner):
     whole = save(state, learner)
-    assert whole > HOSTS * 8 * learner.config.layout.size
+    assert whole > HOSTS * 8 * learner.config.shape.size
     learn(learner, range(6), 100)
     assert save(state, learner) < whole / 90
     state.close()
@@ -106,7 +106,7 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(state, learner, tmp_
             break
     assert outcomes == sorted(outcomes)
     assert min(outcomes.count(0), outcomes.count(1)) >= 4
-    assert written > 400 * 8 * learner.config.layout.size  # twice what changed
+    assert written > 400 * 8 * learner.config.shape.size  # twice what changed
     assert not sizes(state.path).keys() <= sizes(path).keys()
 
 

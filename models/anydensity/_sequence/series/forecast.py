@@ -66,11 +66,7 @@ class Forecaster:
             columns = by_horizon[: len(scored)].T
             return np.array([np.interp(np.log(steps), np.log(scored), it) for it in columns])
 
-        moments = week_seconds(times, self.config.options.timezone)
-        season, factor = profiles.expect_all(self.calendars[j : j + 1], moments)[:, 0].T.astype(
-            float
-        )
-        season += kernel.cycle_at(self.states, j, times)
+        season, factor = self._seasons(self.calendars, j, times)
         changes, weights = kernel.forecasts(self.states, j, len(times))
         changes[:, :SEASONAL] += season[:, None]
         centre = series["levels"][LAST] + (changes * interpolated(weights).T).sum(axis=1)
@@ -93,16 +89,22 @@ class Forecaster:
             paths += sides * trend.error * beyond
         return paths
 
+    def _seasons(self, calendars: Record, j: int, times: Floats) -> tuple[Floats, Floats]:
+        """Field j's season at these times, and its spread's factor."""
+        moments = week_seconds(times, self.config.options.timezone)
+        season, factor = profiles.expect_all(calendars[j : j + 1], moments)[:, 0].T.astype(float)
+        return season + kernel.cycle_at(self.states, j, times), factor
+
     def _trend(self, j: int, at: int, times: Floats) -> tuple[Trend, Floats]:
         """The trend, and the season at `times` that goes with it.
 
         A weekly profile takes a trend for a rise within each week, so it is first left out.
         """
-        series, daily = self.states.series[0, j], self.states.calendars.copy()
+        series, daily = self.states.series[0, j], self.calendars.copy()
         daily["week_gain"] = 0
         both = np.r_[self.states.keys[0]["time"] - self.pace * np.arange(HISTORY), times]
-        for states in self.states._replace(calendars=daily), self.states:
-            seasons = kernel.seasons(states, j, both, self.config.moments(both))[0]
+        for calendars in daily, self.calendars:
+            seasons = self._seasons(calendars, j, both)[0]
             if (trend := Trend.of(series, at, seasons[:HISTORY])).belief:
                 break
         return trend, seasons[HISTORY:]

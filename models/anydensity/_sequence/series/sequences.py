@@ -154,7 +154,7 @@ class Sequences(Stored):
 
     def _states(
         self, names: list[str], size: int, admitted: Collection[str] | None
-    ) -> tuple[Floats, Ints, Singles]:
+    ) -> tuple[Floats, Ints]:
         if admitted is None:
             return self.keys.copies(names, size)
         if len(self.keys.names) < len(admitted):

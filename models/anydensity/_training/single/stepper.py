@@ -58,7 +58,7 @@ class Stepper:
         links.learn()
         self._blocks[self._key] = links.state.tobytes()
         self._taken = None
-        if links.found.count.item():
+        if links.found.noted.item():
             self._raise(record)
         self._records.append(record)
         self._results.append(links.results.tobytes())
@@ -75,7 +75,7 @@ class Stepper:
             table, row = Table.from_records([record]), learner.seen + len(self._records)
             batch = Batch.of(table, self._links.rows, step.context_of(learner, table), row)
             self._on_events(step.raised_by(learner, batch, found).events)
-        found.count[0] = 0
+        found.noted[0] = 0
 
     def settle(self) -> None:
         """Bring the learner up to date. After this it may be read or changed."""

@@ -99,7 +99,7 @@ def detect_rows(
             logs = step.condition(
                 learner, block.rows, context, estimates, logs, detections.seasons, mode
             ).log_density
-        flagged, labels = detections.notices["row"][: detections.count[0]], block.labels.copy()
+        flagged, labels = detections.notices["row"][: detections.noted[0]], block.labels.copy()
         for j, entry in enumerate(entries, -len(entries)):
             assert entry.vocabulary
             known = flagged[block.rows[flagged, j] > 0]

@@ -15,17 +15,17 @@ RESOLUTION, FIRST = 1e-3, np.zeros(1, np.int64)
 
 
 def setting(numeric, sizes=()):
-    shape = Shape(numeric, sum(sizes) + CODES * len(sizes), timed=True)
+    shape = Shape(numeric, sum(sizes) + CODES * len(sizes))
     prior = np.zeros(numeric), np.ones(numeric)
     resolution = np.full(numeric, RESOLUTION), np.zeros(numeric, bool)
     fields = Fields(*resolution, *prior, np.array(sizes, np.int64), False, True)
     return shape.views(np.zeros((2, shape.size))), fields
 
 
-def learn(states, fields, row, time):
+def learn(states, fields, row, time, season=0.0, factor=1.0):
     d, times = len(fields.resolution), np.array([time])
-    out = Expected.empty(1, d)
-    records = Records(np.array([row]), times, times % WEEK, np.ones(1, bool), FIRST)
+    out, seasons = Expected.empty(1, d), np.full((1, d, 2), [season, factor], np.float32)
+    records = Records(np.array([row]), times, seasons, np.ones(1, bool), FIRST)
     kernel.estimate(states, fields, records, True, out, Work.empty(d))
     return out
 
@@ -49,17 +49,17 @@ def test_a_series_expects_and_learns_as_its_twin(kind):
     times, values = stream(kind, np.random.default_rng(0))
     learn(states, fields, values[:1], times[0])
     for time, value in zip(times[1:], values[1:], strict=True):
-        records = states.series[0, 0], states.calendars[0, 0]
-        twins, pace = [twin.unpacked(it) for it in records], states.keys[0]["clock"][0]
-        gap = (time - states.keys[0]["time"]) / pace if pace else 1
-        views, height = twin.step(*twins, value, time, time % WEEK, pace, gap, PEAK * RESOLUTION)
-        found = learn(states, fields, [value], time)
+        series, pace = states.series[0, 0], states.keys[0]["clock"][0]
+        other, gap = twin.unpacked(series), (time - states.keys[0]["time"]) / pace if pace else 1
+        calendar = round(9 * np.sin(2 * np.pi * time / DAY)), 1 + (time % WEEK > 5 * DAY)
+        calendar = calendar if kind == "daily" else (0, 1)
+        views, height = twin.step(other, *calendar, value, time, pace, gap, PEAK * RESOLUTION)
+        found = learn(states, fields, [value], time, *calendar)
         assert np.allclose(found.views[0, 0], views, 1e-5, 1e-4)
         assert found.log_numbers[0] == pytest.approx(np.log(height), abs=1e-3)
-        for record, other in zip(records, twins, strict=True):
-            for name, part in vars(other).items():
-                assert np.allclose(record[name], part, 1e-3, 2e-3), name
-        periods.add(float(records[0]["period"]))
+        for name, part in vars(other).items():
+            assert np.allclose(series[name], part, 1e-3, 2e-3), name
+        periods.add(float(series["period"]))
     assert kind != "cycle" or 11 * 1800 in periods
 
 

@@ -201,5 +201,5 @@ def test_a_key_s_series_are_bounded_as_its_other_state_is(rng):
 
 
 def test_a_key_s_size_is_linear_in_its_fields():
-    sizes = [8 * Shape(d, 0, timed=True).size for d in (8, 16, 24)]
-    assert sizes[2] - sizes[1] == sizes[1] - sizes[0] < sizes[0] < 24 * 1024
+    sizes = [8 * Shape(d, 0).size for d in (8, 16, 24)]
+    assert sizes[2] - sizes[1] == sizes[1] - sizes[0] < sizes[0] < 9 * 1024

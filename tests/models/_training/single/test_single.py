@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from anydensity import StackedDensity
+from anydensity._anomaly.mode import Mode
+from anydensity._data.table import Table
 from anydensity._model.learner import Learner
 from anydensity._storage import modelfile
 
@@ -37,6 +39,11 @@ def feed(n, odd=0.0):
     return records
 
 
+def as_next(model, record):
+    """By a table's path."""
+    return model._learner.score(Table.from_records([record]), mode=Mode.SCORE_NEXT).surprise[0]
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -53,7 +60,7 @@ def test_scores_and_state_are_those_of_tables(options):
         surprise = single.score_one(record)
         if i % 7 == 0:
             tables.learn_many(records[max(i - 7, 0) : i])
-            assert surprise == np.nan_to_num(tables.score_many([record])[0], posinf=np.inf)
+            assert surprise == np.nan_to_num(as_next(tables, record), posinf=np.inf)
         single.learn_one(record)
         if i % 500 == 499:
             single = (
@@ -62,6 +69,7 @@ def test_scores_and_state_are_those_of_tables(options):
     alone.learn_many(records)
     assert alone._learner.alerts or "alert_rate" not in options
     assert modelfile.dumps(single._learner) == modelfile.dumps(alone._learner)
+    assert single.incidents() == alone.incidents()
 
 
 def test_a_change_that_the_sentinel_sees_is_met_at_the_same_record():
@@ -127,10 +135,10 @@ def test_river_clones_a_model_with_records_under_way():
 def test_threads_may_score_at_once_in_either_way():
     model, records = StackedDensity(key="host", ignore=["at"]), feed(1500)
     model.learn_many(records)
-    before, expected = modelfile.dumps(model._learner), model.score_many(records).tolist()
+    before, expected = modelfile.dumps(model._learner), [as_next(model, it) for it in records]
 
     def score(i):
-        return model.score_one(records[i]) if i % 3 else model.score_many(records[i : i + 1])[0]
+        return model.score_one(records[i]) if i % 3 else as_next(model, records[i])
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(score, range(len(records)))) == expected

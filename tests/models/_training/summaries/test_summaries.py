@@ -218,14 +218,18 @@ def test_shards_keep_the_alert_rate_and_number_incidents_apart():
         table.columns["watts"][100] += 30
         scored = step(learner, table)
         halves = [
-            [it for _, some in detect_rows(clone(model), half, ShardId(at, 2, base)) for it in some]
+            [
+                it
+                for _, some in detect_rows(clone(model), half, ShardId(at, 2, base))
+                for it in some.alerts
+            ]
             for at, half in enumerate(map(scored.take, (slice(20_000), slice(20_000, None))))
         ]
         first, second = ({it.incident for it in half if it.incident > base} for half in halves)
         assert first
         assert not first & second
         [planted] = [it for it in halves[0] if it.row == 100]
-        blames = planted.explain()
+        blames = planted.fields
         assert blames[0]["name"] in ("watts", "cpu")
         assert {it["name"]: it["value"] for it in blames}["zone"] == table.columns["zone"][100]
         alerts += halves[0] + halves[1]
@@ -238,6 +242,9 @@ class Cluster:
     def __init__(self, count):
         self.learner, self.states, self.alerts = warm("host"), [None] * count, []
 
+    def note(self, raised):
+        self.alerts += raised.alerts
+
     def step(self, table):
         learner, count, shard_stats = self.learner, len(self.states), []
         model, _ = modelfile.loads(modelfile.dumps(Snapshot.of(learner).learner))
@@ -248,9 +255,7 @@ class Cluster:
         for at, state in enumerate(self.states):
             shard, mine = Shard(model, state, at, count), scored.take(np.flatnonzero(owners == at))
             backwards = [mine.take(slice(9, None)), mine.take(slice(9))]
-            shard_stats.append(
-                shard.learn(Scored.joined(backwards), table.size, self.alerts.extend)
-            )
+            shard_stats.append(shard.learn(Scored.joined(backwards), table.size, self.note))
             self.states[at] = shard.to_bytes()
         stats = reduce(ShardStats.merge, shard_stats)
         stats.inform(learner)
