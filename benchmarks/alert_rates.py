@@ -128,7 +128,7 @@ def main():
     parser.add_argument("--records", type=int, default=300_000)
     n = parser.parse_args().records
     print("| Stream | " + " | ".join(map(str, RATES)) + " | Incidents |\n|---|--:|--:|--:|--:|")
-    for make, options in (STREAMS | dict.fromkeys(LONG_STREAMS, {})).items():
+    for make, options in [*STREAMS.items(), *((it, {}) for it in LONG_STREAMS)]:
         frame = make(np.random.default_rng(1), n)
         minutes = frame.groupby("group").cumcount() if "key" in options else frame.index
         report(make.__name__, frame.assign(t=START + 60 * minutes), options | {"time": "t"})

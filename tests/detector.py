@@ -155,6 +155,7 @@ def score(k, readings, joint, near):
     alone = fields + 0.25 * joint + 0.75 * unexplained
     raw = alone + smoothness * (4 * np.sqrt(np.average(now, weights=[1, 1.5])) - alone)
     own = min(np.exp(-1 - (strength - k.mean) / np.sqrt(k.usual - k.mean**2)), 1)
+    own = 1 if strength < min(3.5, 0.5 * np.sqrt(k.quick)) else own
     return raw, strength, np.sqrt(np.mean(it["sudden"] ** 2)), own / 30 * (smoothness > 0)
 
 

@@ -17,7 +17,11 @@ def check(folder):
     expected = json.loads((folder / "expected.json").read_text())
     probes = expected["probes"]
     densities = pytest.approx([it["log_density"] for it in expected["results"]], abs=1e-3)
-    assert load(folder / "model.anyd").logpdf(probes).tolist() == densities
+    model = load(folder / "model.anyd")
+    assert model.logpdf(probes).tolist() == densities
+    *calm, fault = stored.records(range(1200, 2400))
+    model.learn_many([*calm, fault | {"cpu": 500}])
+    assert [it["row"] for it in model.incidents() if it["event"] == "opened"] == [2399]
     with stored.serving(folder) as daemon:
         assert [it["log_density"] for it in daemon.client.score(probes)["results"]] == densities
         assert daemon.client.anomalies()["anomalies"] == expected["anomalies"] != []

@@ -74,7 +74,7 @@ def read(it: Arrival, setting: Setting, burstiness: Floats) -> None:
         reading.stuck = fields.repeats(it.work, j)
         views.read_number(field, reading, memory, burstiness[j])
         reading.drift = drift.evidence(field, reading)
-        reading.in_joint = views.evidence_of(estimate.square_alone(layout, j, it.work))
+        reading.in_joint = views.in_joint(estimate.square_alone(layout, j, it.work), layout.timed)
     counts = it.small[layout.categories :]
     for j in range(layout.d, len(it.readings)):
         field, reading, size = it.fields[j], it.readings[j], prior.sizes[j - layout.d]

@@ -28,6 +28,7 @@ _JOINT_MEMORY, _JOINT_CLIP = 16384.0, 8.0
 _ROUGH, _SMOOTH = 1.05, 0.85  # the mean roughness at which smoothing starts, and is whole
 _QUICK_RATE, _SLOW_RATE, _SLOW_WEIGHT = 0.3, 0.012, 1.5
 _MOST_QUICK, _MOST_SLOW = 30.0, 4.5  # strength that is remembered, so that a gross fault passes
+_FALLEN = 0.5**2  # a record that is half as strong as the last few is no part of their fault
 _MAX_GAIN = 30.0  # see `least_p_value`
 _SEQUENCE_UNIT = 4.0  # gives both scores about the same quantiles
 
@@ -117,6 +118,8 @@ def least_p_value(key: Record, evidence: Evidence, strength: float) -> float:
     spread = math.sqrt(max(key.usual - key.mean**2, 0.0))
     if not (evidence.smoothness and spread):
         return 0.0
+    if strength < ORDINARY and strength**2 < _FALLEN * key.quick:
+        return 1 / _MAX_GAIN
     return math.exp(-1 - max((strength - key.mean) / spread, -1.0)) / _MAX_GAIN
 
 

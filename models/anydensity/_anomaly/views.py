@@ -58,8 +58,9 @@ _SEQUENTIAL = 0.95  # under this roughness, the two short views are used
 _DOF = 4.0
 _CLIMBING = 0.02  # the roughness under which a field may be climbing steadily
 _SMALL_MOVE = 3.0**2  # z² in the seasonal view
+_LONG_TAIL = 9.0  # evidence; 6 σ
 _FAR = 2.5**2  # z² under which a number is ordinary for the reference model
-_FARTHEST = 1e60  # z²; the product of three cannot overflow
+_FARTHEST = 1e100  # z²; the product of three cannot overflow
 _STRETCH = 0.8  # a drop to 0 counts for 1 / (1 − this) times its size, and one halfway for 1.25
 _SCHEDULED = 2.0**2  # z² in the long run, of a value that the seasonal view expects
 _USUAL_EXCESS = 0.018  # for each value; a Gaussian has 0.014
@@ -131,9 +132,11 @@ def _short_residual(field: Record, reading: Record, which: int, residual: float)
 
 
 @borrowing_inlined
-def evidence_of(square: float) -> float:
-    """Of a number that has this z² in every view; 0 if that is ordinary."""
-    return VIEWS * log(1 + square * (1 / _DOF)) if square > _FAR else 0.0
+def in_joint(square: float, timed: bool) -> float:
+    """The evidence of a z² by the reference model. Without times, a long tail is still news."""
+    if square <= _FAR:
+        return 0.0
+    return VIEWS * log(1 + square * (1 / _DOF)) - (0.0 if timed else _LONG_TAIL)
 
 
 @borrowing_inlined

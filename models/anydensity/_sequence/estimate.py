@@ -4,8 +4,9 @@ With δ² its Mahalanobis distance from the reference model, over k observed num
 adds up:
 
 - (4 + k) / 2 · log(1 + δ² / 4), the same for each field alone, and the labels' surprisal;
-- half of what the sharpest density loses on it, and all of that where the reference model finds it
-  likelier, as in a gap between clusters or off a curve;
+- half of what the sharpest density loses on it;
+- twice the log of how much likelier the reference model finds it than that density does, as in a
+  gap between clusters or off a curve;
 - a term for a field that is stuck.
 
 No term depends on units. `work` is the scratch array of `work.py`, with the key's fields fetched.
@@ -101,7 +102,7 @@ def measure(
     sharp = peak - parts[w.VOLUME] - (mine if layout.keyed else whole)
     plain = together + (DOF + 1) / 2 * student.alone(d, parts) - labels + fields.stuck(d, x, work)
     hole = larger(sharp - (together - labels) - 1, 0.0)
-    joint = (plain + sharp / 2 + hole - _PER_FIELD * k) / math.sqrt(larger(k, 1))
+    joint = (plain + sharp / 2 + 2 * hole - _PER_FIELD * k) / math.sqrt(larger(k, 1))
     return Estimate(
         whole, earned, k, newest, distance, labels, joint, (sharp - together + labels) / 2
     )
