@@ -4,7 +4,7 @@ RUN python -m venv /opt/anydensity
 COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY models /src/models
 COPY streamer /src/streamer
-RUN /opt/anydensity/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[avro,otlp]"
+RUN /opt/anydensity/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[avro]"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --user-group --no-create-home anydensity \

@@ -4,11 +4,12 @@ import logging
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from anydensity._api.base import InputError
 from anydensity._api.model import Scores
-from streamer._assembly.join import Joiner
+from streamer._assembly.feed import Feed
 from streamer._config.settings import Endpoint, Settings, token
 from streamer._engine.checkpoint import StateFolder
 from streamer._engine.loop import Engine, UnsavedError
@@ -30,6 +31,8 @@ from streamer._sources.base import Delivery, Source
 from streamer._sources.file import FileSource
 from streamer._sources.http import HttpSource
 from streamer._sources.kafka.source import KafkaSource
+from streamer._sources.prometheus.api import is_prometheus
+from streamer._sources.prometheus.source import PrometheusSource
 
 _NOT_FOR_REPLICAS = (
     "source",
@@ -96,11 +99,15 @@ def _open_source(settings: Settings, topics: dict[str, Address]) -> Source:
     if "source" in topics:
         return KafkaSource.of(settings, topics["source"])
     _refuse(settings, ["dead_letters"], "needs a Kafka topic as the SOURCE")
-    if settings.format != "json":
-        raise InputError(f"--format {settings.format} needs a Kafka topic as the SOURCE")
+    if is_prometheus(settings.source):
+        return PrometheusSource(settings, str(settings.source))
     if settings.source is not None:
-        return FileSource(settings.source)
-    _refuse(settings, ["until_end", "join"], "needs a SOURCE, and records come over HTTP")
+        return FileSource(settings.source, settings=settings, follow=not settings.until_end)
+    if settings.format not in ("auto", "json"):
+        raise InputError(f"--format {settings.format} needs a SOURCE, and records come over HTTP")
+    if settings.time_assumed:
+        replace(settings.options, time=None)  # raises, and names the setting that needs a time
+    _refuse(settings, ["until_end", "join", "window"], "needs a SOURCE, and records come over HTTP")
     return HttpSource(Path(settings.state, "journal") if settings.state else None)
 
 
@@ -117,11 +124,7 @@ def _assemble(
     stack: ExitStack,
     kind: Callable[..., Engine],
 ) -> Service:
-    metrics, state, joiner = Metrics(), _open_state(settings, stack), None
-    if settings.join and not settings.replica_of:
-        joiner = Joiner(settings.join, settings.options, live=isinstance(source, KafkaSource))
-
-    activity = RecentActivity()
+    metrics, state, activity = Metrics(), _open_state(settings, stack), RecentActivity()
 
     def on_view(view: View) -> None:
         metrics.counters.add(view)
@@ -164,8 +167,7 @@ def _assemble(
     else:
         engine = kind(
             source,
-            settings.options,
-            joiner=joiner,
+            Feed.of(settings, source),
             parts={"anomalies": alerts, "open_incidents": incidents, **outputs.outboxes},
             finite=isinstance(source, FileSource),
             shed=settings.shed,
@@ -196,7 +198,7 @@ def _history(
     settings: Settings, source: Source
 ) -> tuple[Callable[[str], bool], Callable[[], bool]]:
     """Whether an origin is in history that is not to be sent, and whether all of that is read."""
-    if isinstance(source, KafkaSource) and not settings.alert_backlog:
+    if isinstance(source, KafkaSource | PrometheusSource) and not settings.alert_backlog:
         return source.is_history, source.past_history
     return lambda origin: False, lambda: True
 

@@ -16,3 +16,7 @@ class NewerFormatError(ModelFileError):
     def holding(cls, file: str, name: str) -> "NewerFormatError":
         """For a sound file with a tag or key that this release does not know."""
         return cls(f"{file} holds {name[:80]!r}, which a newer release wrote; upgrade anydensity")
+
+
+class TimeNeededError(InputError):
+    """An option counts in time, and no field is named that holds it."""

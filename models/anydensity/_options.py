@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from anydensity._errors import InputError
+from anydensity._errors import InputError, TimeNeededError
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _RULES = {"direction": ("up", "down"), "transform": ("rate", "change"), "min_change": ()}
+_NAME = re.compile(r'(?:\{(?:"(?:[^"\\]|\\.)*+"|[^{}"])*+\}|[^,])++')
 MAX_KEYS = 10_000_000
 
 
@@ -21,6 +22,21 @@ def seconds(value: object) -> float:
     if not match or not float(match[1]):
         raise InputError("expected a time above 0, such as 500ms, 10s, 5m or 1h")
     return float(match[1]) * _UNITS[match[2] or "s"]
+
+
+def base_name(name: str) -> str:
+    """A field's name without its tags: `disk.used` of `disk.used{path=/}`."""
+    return name.partition("{")[0] if name.endswith("}") else name
+
+
+def covers(names: Container[str], name: str) -> bool:
+    """Whether a setting's `names` hold a field. One without tags stands for all its series."""
+    return name in names or base_name(name) in names
+
+
+def split_names(text: str) -> list[str]:
+    """The names in `a,b{x=1,y=2}`."""
+    return [name for part in _NAME.findall(text) if (name := part.strip())]
 
 
 class Option(NamedTuple):
@@ -152,7 +168,7 @@ class Options:
             f"an incident rate of {self.incident_rate}": self.incidents.per_second,
         }
         if not self.time and (what := next(filter(by_time.get, by_time), None)):
-            raise InputError(f"{what} needs a time field; name one with --time")
+            raise TimeNeededError(f"{what} needs a time field; name one with --time")
         if not 0 < self.max_keys <= MAX_KEYS:
             raise InputError(f"max_keys must lie between 1 and {MAX_KEYS}, not {self.max_keys}")
         if not 0 <= self.seed < 2**63:
@@ -162,6 +178,13 @@ class Options:
         except (KeyError, ValueError, OSError):
             known = "expected a name such as UTC or Europe/Paris"
             raise InputError(f"the time zone is {self.timezone!r}: {known}") from None
+
+    def rule_of(self, name: str) -> dict[str, Any]:
+        return self.rules.get(base_name(name), {}) | self.rules.get(name, {})
+
+    def resolution_of(self, name: str) -> float:
+        """NaN unless it is declared."""
+        return self.resolution.get(name, self.resolution.get(base_name(name), math.nan))
 
     @property
     def transforms(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from streamer._config.settings import Settings
 from streamer._files.outbox import Outbox
 from streamer._kafka import address
 from streamer._kafka.security import security_of
-from streamer._sinks.events import body_of, lines_of, message_of
+from streamer._sinks.events import Body, body_of, lines_of, message_of
 
 Origin = Callable[[int], str]
 
@@ -36,15 +36,20 @@ def event_writer(
             output.write(b"")  # makes the file, though it has no events
 
 
+def _body(event: Event, origin: Origin) -> Body:
+    place = origin(event.row)
+    return body_of(event, place, in_file=place.startswith("row/"))
+
+
 def _write(output: Output, events: list[Event], origin: Origin) -> bool:
     if events:
-        output.write(lines_of([body_of(it, origin(it.row), in_file=True) for it in events]))
+        output.write(lines_of([_body(it, origin) for it in events]))
     return not output.abandoned
 
 
 def _send(outbox: Outbox, finish: Callable[[], None], events: list[Event], origin: Origin) -> bool:
     for event in events:
-        outbox.add(message_of(body_of(event, origin(event.row), in_file=True)))
+        outbox.add(message_of(_body(event, origin)))
     if not outbox.make_room():
         finish()
     return True

@@ -15,7 +15,7 @@ from typing import Annotated, Any, get_origin
 import typer
 
 from anydensity._api.base import Option, Options, declared
-from streamer._config.settings import Kafka, Reading, Serving, choices, load
+from streamer._config.settings import Assembly, Kafka, Prometheus, Reading, Serving, choices, load
 
 Command = Callable[..., None]
 
@@ -46,6 +46,7 @@ def _flag(name: str, setting: Option) -> inspect.Parameter:
 CONFIG = (_flag("config", Option(str, None, "Read settings from this file.", "FILE.toml")),)
 LEARNING = _flags(Options) + CONFIG
 SERVING, READING, KAFKA = _flags(Serving), _flags(Reading), _flags(Kafka)
+ASSEMBLY, PROMETHEUS = _flags(Assembly), _flags(Prometheus)
 SAVING = tuple(flag for flag in SERVING if flag.name == "save")
 
 

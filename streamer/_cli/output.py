@@ -8,12 +8,20 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from anydensity._api.base import InputError
+from anydensity._api.base import InputError, split_names
 
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, JSON Lines or Parquet, plain or gzipped; - for a pipe."
+        metavar="FILE",
+        help="CSV, JSON Lines, line protocol or Parquet, maybe gzipped; - for a pipe.",
+    ),
+]
+Input = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, JSON Lines, line protocol or Parquet; - for a pipe; or prometheus://HOST:PORT.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, as --save writes.")]
@@ -23,8 +31,7 @@ Keep = Annotated[
 
 
 def kept_names(keep: list[str] | None) -> list[str]:
-    names = (name.strip() for name in ",".join(keep or ()).split(","))
-    return list(dict.fromkeys(filter(None, names)))
+    return list(dict.fromkeys(split_names(",".join(keep or ()))))
 
 
 def check_writable(path: str, *inputs: str, replaced: bool = False, regular: bool = False) -> None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from anydensity._api.base import InputError
-from streamer._cli.options import KAFKA, LEARNING, SAVING, with_settings
+from streamer._cli.options import ASSEMBLY, KAFKA, LEARNING, PROMETHEUS, SAVING, with_settings
 from streamer._cli.output import (
-    File,
+    Input,
     Keep,
     Output,
     check_distinct,
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 _INCIDENTS = "Write incident events to this file or topic; - for a pipe."
 
 
-@with_settings(SAVING, LEARNING, KAFKA)
+@with_settings(SAVING, ASSEMBLY, LEARNING, KAFKA, PROMETHEUS)
 def replay(
     settings: Settings,
-    file: File,
+    file: Input,
     scores: Annotated[
         str | None,
         typer.Option(metavar="OUT.csv", help="Write each record's scores here; - for a pipe."),
@@ -39,7 +39,7 @@ def replay(
         str | None, typer.Option(metavar="FILE|kafka://…", help=_INCIDENTS)
     ] = None,
 ) -> None:
-    """Learn a file in order, scoring each record before it is learned."""
+    """Learn a file or Prometheus's history in order, scoring each record before it is learned."""
     names, save = kept_names(keep), settings.save
     if names and scores is None:
         raise InputError("--keep copies columns into the scores, so it needs --scores")
@@ -49,7 +49,9 @@ def replay(
             check_writable(path, file, replaced=flag == "--save")
     check_distinct(outputs)
 
+    from streamer._assembly.feed import Feed
     from streamer._cli.events import event_writer
+    from streamer._cli.inputs import open_input
     from streamer._cli.tally import Tally
     from streamer._engine.loop import Engine
     from streamer._sinks.scorefile import ScoreWriter
@@ -58,7 +60,8 @@ def replay(
     with ExitStack() as stack:
         target = settings.options.target
         required = [*names, target] if target else names
-        source = stack.enter_context(closing(FileSource(file, as_text=names, required=required)))
+        source = stack.enter_context(closing(open_input(file, settings, names, required)))
+        feed = Feed.of(settings, source)
         output = stack.enter_context(closing(Output(scores or "-")))
         write_events = stack.enter_context(event_writer(incidents, settings))
         writer, tally = ScoreWriter(output.write, names), Tally()
@@ -69,12 +72,15 @@ def replay(
                 _require_classes(engine.learner.target)
                 tally.add_predictions(delivery.table, scored, target)
             if scores is not None:
-                writer.add(source.delivered, scored)  # as read: --where empties rows
+                table = delivery.table
+                if isinstance(source, FileSource) and not feed.assembles:
+                    table = source.delivered  # as read: --where empties rows
+                writer.add(table, scored)
             wanted = write_events(scored.events, delivery.origin)
             if (output.abandoned or not wanted) and sum(map(bool, outputs.values())) == 1:
                 raise typer.Exit
 
-        engine = Engine(source, settings.options, on_scores=on_scores)
+        engine = Engine(source, feed, on_scores=on_scores)
         try:
             engine.run(until_end=True)
         except InputError:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from anydensity._api.base import InputError, Options
-from streamer._cli.options import LEARNING, with_settings
-from streamer._cli.output import File, show
+from streamer._cli.options import ASSEMBLY, LEARNING, PROMETHEUS, with_settings
+from streamer._cli.output import Input, show
 from streamer._config.logs import one_line
 from streamer._config.settings import Settings
 
@@ -16,24 +17,27 @@ _INFERRING = tuple(
 )
 
 
-@with_settings(_INFERRING)
-def schema(settings: Settings, file: File) -> None:
+@with_settings(ASSEMBLY, _INFERRING, PROMETHEUS)
+def schema(settings: Settings, file: Input) -> None:
     """Print the fields inferred from a file as TOML, to edit and pass to --config."""
-    from anydensity._api.data import SETTLING, select
+    from anydensity._api.data import SETTLING
     from anydensity._api.model import Learner, Snapshot
+    from streamer._assembly.feed import Feed
+    from streamer._cli.inputs import open_input
     from streamer._cli.tally import Tally
-    from streamer._files.reading import read_tables
 
     learner, tally = Learner(settings.options), Tally()
-    with closing(read_tables(file)) as tables:
+    with closing(open_input(file, settings)) as source:
+        feed = Feed.of(settings, source)
         steps = (
-            table.slice(start, start + _STEP)
-            for table in filter(None, tables)
-            for start in range(0, table.size, _STEP)
+            delivery.table.slice(start, start + _STEP)
+            for delivery in feed.read(source)
+            for start in range(0, delivery.table.size, _STEP)
         )
         for step in steps:
-            tally.add(learner.update(select(step, settings.options.where)))
-            if learner.ready and learner.seen >= SETTLING:
+            learner = learner if learner.options == feed.options else Learner(feed.options)
+            tally.add(learner.update(step))
+            if learner.ready and learner.seen >= (_STEP if feed.assembles else SETTLING):
                 break
         else:
             try:
@@ -41,16 +45,24 @@ def schema(settings: Settings, file: File) -> None:
             except InputError:
                 tally.require_records(file)
                 raise
-    show(to_toml(Snapshot.of(learner).describe(), settings.options))
+    description = Snapshot.of(learner).describe()
+    description |= feed.describe(description["ignored"])
+    show(to_toml(description, replace(feed.options, rules=settings.options.rules)))
 
 
 def to_toml(description: Mapping[str, Any], options: Options) -> str:
-    fields = description["fields"]
+    fields, feed = description["fields"], description["feed"]
     lines = ["# Only these fields are modelled. Without this list, later ones may join."]
     lines += ["fields = [", *(f"    {_string(field['name'])}," for field in fields), "]"]
     for kind in ("numeric", "categorical"):
         names = [f"    {_string(field['name'])}," for field in fields if field["kind"] == kind]
         lines += [f"{kind} = [", *names, "]"] if names else [f"{kind} = []"]
+    if feed["window"]:  # those settings would name the events' fields
+        lines = ["# The fields of each window:", *(f"#   {_string(it['name'])}" for it in fields)]
+    for name in filter(feed.get, ("join", "window")):
+        lines.append(f'{name} = "{feed[name]:.15g}s"')
+    if feed["kind"] == "metrics":
+        lines += [f'{name} = "none"' for name in ("join", "key", "time") if not feed[name]]
     for name in ("where", "key", "time", "timezone", "target", "memory", "max_keys"):
         if (value := getattr(options, name)) != getattr(Options(), name):
             lines.append(f"{name} = {_value(f'{value:f}s' if name == 'memory' else value)}")

@@ -2,20 +2,28 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from anydensity._api.base import InputError
-from streamer._cli.output import File, Keep, Model, Output, check_writable, kept_names
+from anydensity._api.base import InputError, Options
+from streamer._cli.options import ASSEMBLY, CONFIG, PROMETHEUS, with_settings
+from streamer._cli.output import Input, Keep, Model, Output, check_writable, kept_names
+from streamer._config.settings import Settings
+
+if TYPE_CHECKING:
+    from streamer._assembly.feed import Recipe
 
 log = logging.getLogger(__name__)
 
 
+@with_settings(ASSEMBLY, PROMETHEUS, CONFIG)
 def score(
+    settings: Settings,
     model: Model,
-    file: File,
+    file: Input,
     allow_missing: Annotated[
         bool, typer.Option("--allow-missing", help="Marginalise fields that the file lacks.")
     ] = False,
@@ -24,12 +32,21 @@ def score(
     """Score a file with a saved model, to standard output. Learns nothing."""
     from anydensity._api.data import Table
     from anydensity._api.model import Snapshot, modelfile
+    from streamer._assembly.feed import Feed
+    from streamer._cli.inputs import open_input
     from streamer._cli.tally import Tally
-    from streamer._files.reading import MissingColumnError, read_tables
+    from streamer._files.reading import MissingColumnError
     from streamer._sinks.scorefile import ScoreWriter
 
     check_writable("-", model, file)
-    snapshot = Snapshot.of(modelfile.read(Path(model))[0])
+    learner, extra = modelfile.read(Path(model))
+    snapshot, recipe = Snapshot.of(learner), _recipe(extra, settings, learner.options)
+    width = recipe.width if recipe.kind == "events" else None
+    settings = replace(
+        settings, options=replace(learner.options, where=()), window=width, join=None
+    )
+    if recipe.kind == "metrics" and recipe.width:
+        settings = replace(settings, step=recipe.width)
     grid = snapshot.target if snapshot.target and snapshot.target.alone else None
     if not (grid or snapshot.ready):
         raise InputError(f"{model} was saved during warm-up, so it cannot score yet")
@@ -40,8 +57,10 @@ def score(
     roles = [] if grid else filter(None, [*snapshot.options.key, snapshot.options.time])
     required = names if allow_missing else [*names, *(grid or snapshot).names, *roles]
     try:
-        with closing(read_tables(file, as_text=names, required=required)) as tables:
-            for table in filter(None, tables):
+        with closing(open_input(file, settings, names, required)) as source:
+            feed = Feed.of(settings, source)
+            feed.resume(learner.options if recipe.width else settings.options, recipe)
+            for table in (it.table for it in feed.read(source) if it.table.size):
                 scores = snapshot.score(table, history)
                 tally.add(scores)
                 writer.add(table, scores)
@@ -58,3 +77,18 @@ def score(
         log.warning(
             "rejected %d of %d rows: %s", tally.rejected.total(), tally.rows, tally.reasons()
         )
+
+
+def _recipe(extra: dict[str, Any], settings: Settings, options: Options) -> "Recipe":
+    """How the model's records were made, unless the settings say otherwise."""
+    import msgspec
+
+    from streamer._assembly.feed import Recipe
+
+    recipe = msgspec.convert(extra.get("feed") or {"kind": "records"}, Recipe)
+    if (settings.join or settings.window) and not options.time:
+        raise InputError("--join and --window need a model that was learned with --time")
+    kind = "events" if settings.window else recipe.kind
+    width = settings.window or (settings.join if kind != "events" else None)
+    learned = recipe.learned if kind == recipe.kind else None
+    return Recipe(kind, recipe.width if width is None else width, recipe.transforms, learned)

@@ -12,16 +12,24 @@ import typer
 from threadpoolctl import threadpool_limits
 
 from anydensity._api.base import InputError
-from streamer._cli.options import KAFKA, LEARNING, READING, SERVING, with_settings
+from streamer._cli.options import (
+    ASSEMBLY,
+    KAFKA,
+    LEARNING,
+    PROMETHEUS,
+    READING,
+    SERVING,
+    with_settings,
+)
 from streamer._cli.output import check_distinct, check_writable
 from streamer._config import logs
 from streamer._config.settings import Settings
 
-_SOURCE = "kafka://HOST:PORT/TOPIC, a file, or -. Without one, records arrive over HTTP."
+_SOURCE = "kafka://HOST:PORT/TOPIC, prometheus://HOST:PORT, a file, or -. By default, HTTP posts."
 _SWITCH_SECONDS = 0.0002
 
 
-@with_settings(SERVING, READING, LEARNING, KAFKA)
+@with_settings(SERVING, ASSEMBLY, READING, LEARNING, KAFKA, PROMETHEUS)
 def serve(
     settings: Settings,
     source: Annotated[str | None, typer.Argument(metavar="SOURCE", help=_SOURCE)] = None,

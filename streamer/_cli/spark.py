@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from anydensity._api.base import InputError
-from streamer._cli.options import KAFKA, LEARNING, READING, SERVING, with_settings
+from streamer._cli.options import ASSEMBLY, KAFKA, LEARNING, READING, SERVING, with_settings
 from streamer._cli.serve import prepare_process
 from streamer._config.settings import Settings
 
@@ -15,7 +15,7 @@ _CONF = "A setting of Spark's; repeatable."
 _BATCH = "The most messages in a micro-batch."
 
 
-@with_settings(SERVING, READING, LEARNING, KAFKA)
+@with_settings(SERVING, ASSEMBLY, READING, LEARNING, KAFKA)
 def spark(
     settings: Settings,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="kafka://HOST:PORT/TOPIC")],

@@ -11,7 +11,15 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
-from anydensity._api.base import InputError, Options, declared, option, seconds
+from anydensity._api.base import (
+    InputError,
+    Options,
+    TimeNeededError,
+    declared,
+    option,
+    seconds,
+    split_names,
+)
 
 PREFIX = "ANYDENSITY_"
 
@@ -40,6 +48,10 @@ def _places(value: object) -> tuple[str, ...]:
     return places
 
 
+def _width(value: object) -> float:
+    return 0.0 if str(value).lower() in ("none", "0", "0s") else seconds(value)
+
+
 def _group(value: object) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= 255:
         raise ValueError("expected a name of 1 to 255 characters")
@@ -47,7 +59,7 @@ def _group(value: object) -> str:
 
 
 # A format is the module of that name in `_formats`, which has a function `decoder(settings)`.
-Format = Literal["json", "influx", "otlp", "avro"]
+Format = Literal["auto", "json", "influx", "otlp", "avro"]
 _LOOPBACK = Endpoint("127.0.0.1", 8750)
 _TOPIC = "kafka://…"
 
@@ -79,19 +91,48 @@ class Serving:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Assembly:
+    format: Format = option("auto", "Of messages or lines: {choices} (default {default}).", "NAME")
+    join: float | None = option(
+        None,
+        "Merge each key's records within such a window, or none. Metrics show their own.",
+        "TIME",
+        parse=_width,
+    )
+    window: float | None = option(
+        None, "Summarise each key's events in windows of this length.", "TIME", parse=seconds
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prometheus:
+    queries: dict[str, str] = option({}, "The PromQL of each field.", flag=False)
+    preset: Literal["node", None] = option(None, "Query node_exporter's metrics, beside [queries].")
+    step: float = option(
+        30.0, "Time between records from Prometheus (default {default:g}s).", "TIME", parse=seconds
+    )
+    backfill: float = option(
+        14 * 86400.0, "History to learn first from Prometheus (default 14d).", "TIME", parse=_width
+    )
+    prometheus_delay: float = option(
+        35.0, "How long to wait for late samples (default {default:g}s).", "TIME", parse=seconds
+    )
+    prometheus_user: str | None = option(None, "With ANYDENSITY_PROMETHEUS_PASSWORD.", "NAME")
+    prometheus_ca: str | None = option(None, "Trust this authority, not the system's.", "FILE")
+    prometheus_cert: str | None = option(None, "The client's certificate.", "FILE")
+    prometheus_key: str | None = option(None, "Its private key, unless that file holds it.", "FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reading:
     source: str | None = option(None, "The feed, which a command takes as SOURCE.", flag=False)
-    format: Format = option("json", "Of Kafka messages: {choices} (default {default}).", "NAME")
     schema_registry: str | None = option(None, "Where the schemas of Avro messages are.", "URL")
     schema_registry_user: str | None = option(
         None, "With ANYDENSITY_SCHEMA_REGISTRY_PASSWORD.", "NAME"
     )
     schema_registry_ca: str | None = option(None, "Trust this authority for the registry.", "FILE")
-    join: float | None = option(
-        None, "Merge each key's records within such a window; needs --time.", "TIME", parse=seconds
-    )
     alert_backlog: bool = option(
-        False, "Send alerts and incidents of what a topic held at the first start too."
+        False, "Send alerts and incidents of what the source held at the first start too."
     )
     dead_letters: str | None = option(None, "Copy rejected messages to this topic.", _TOPIC)
     replica_of: str | None = option(
@@ -128,10 +169,12 @@ class Kafka:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Serving, Reading, Kafka):
+class Settings(Serving, Assembly, Reading, Kafka, Prometheus):
     """Every setting. One file can serve all commands; each reads the settings that it has."""
 
     options: Options = field(default_factory=Options)  # the part that the learner takes
+    switched_off: frozenset[str] = frozenset()  # "key" and "time", where they were given as none
+    time_assumed: bool = False  # another option needs a time, which the feed must then bring
 
 
 _LEARNING = declared(Options)
@@ -150,12 +193,20 @@ def load(flags: Mapping[str, object], environ: Mapping[str, str] = os.environ) -
             values[name] = _convert(name, flags[name], "--" + name.replace("_", "-"))
         elif environ.get(variable) and get_origin(setting.type) is not dict:
             values[name] = _convert(name, environ[variable], variable)
-    options = Options.of({name: values.pop(name) for name in _LEARNING if name in values})
+    given = {name: values.pop(name) for name in _LEARNING if name in values}
+    off = frozenset(it for it in ("key", "time") if given.get(it) in ("none", ("none",)))
+    given = {name: value for name, value in given.items() if name not in off}
+    try:
+        options = Options.of(given)
+    except TimeNeededError:
+        if "join" not in flags or "time" in off:  # the command assembles no records
+            raise
+        options, values["time_assumed"] = Options.of(given | {"time": "timestamp"}), True
     if options.where:
         from anydensity._api.data import conditions  # loads NumPy, which `--help` can do without
 
         conditions(options.where)
-    return Settings(options=options, **values)
+    return Settings(options=options, switched_off=off, **values)
 
 
 def choices(kind: Any) -> list[str]:
@@ -171,12 +222,12 @@ def secret(name: str, environ: Mapping[str, str] = os.environ) -> str | None:
     return _read_text(Path(path)).rstrip("\r\n") if path else value or None
 
 
-def token(environ: Mapping[str, str] = os.environ) -> str | None:
-    """The bearer token, from `ANYDENSITY_TOKEN` or `ANYDENSITY_TOKEN_FILE`."""
-    if (value := secret("TOKEN", environ)) is None:
+def token(environ: Mapping[str, str] = os.environ, name: str = "TOKEN") -> str | None:
+    """A bearer token, by default from `ANYDENSITY_TOKEN` or `ANYDENSITY_TOKEN_FILE`."""
+    if (value := secret(name, environ)) is None:
         return None
     if not re.fullmatch(r"[!-~]+", value := value.strip()):
-        where = environ.get(PREFIX + "TOKEN_FILE") or PREFIX + "TOKEN"
+        where = environ.get(f"{PREFIX}{name}_FILE") or PREFIX + name
         raise InputError(f"the token in {where} must be one word of printable ASCII")
     return value
 
@@ -206,7 +257,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _convert(name: str, value: object, where: str) -> Any:
     kind, parse = _DECLARED[name].type, _DECLARED[name].parse
     if get_origin(kind) is tuple and isinstance(value, str):
-        parts = [value] if name == "where" else value.split(",")  # a value may hold a comma
+        parts = [value] if name == "where" else split_names(value)  # a value may hold a comma
         value = [part.strip() for part in parts if part.strip()]
     if words := choices(kind):
         if str(value).lower() not in words:

@@ -22,6 +22,7 @@ import msgspec
 
 from anydensity._api.base import InputError, ModelFileError, NewerFormatError, Options, declared
 from anydensity._api.model import Learner, make_private_folder, modelfile, open_private
+from streamer._assembly.feed import Feed, Recipe
 from streamer._engine.history import KEPT
 from streamer._engine.keystore import KeyStore
 from streamer._sources.base import Position
@@ -52,8 +53,13 @@ class Bookmark(msgspec.Struct, frozen=True):
     position: Position
     snapshot_id: str
     where: list[str] = []  # as in the model's options
-    join: float | None = None
+    join: float | None = None  # in format 1, which had no `feed`
     parts: dict[str, Any] = {}  # the state of the engine's helpers, by name
+    feed: Recipe | None = None
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.feed or Recipe("records", self.join or 0.0)
 
 
 @dataclass(frozen=True)
@@ -85,13 +91,14 @@ class StateFolder:
             raise InputError(f"the state in {path} is in use by another process") from None
         self._make_private()
 
-    def restore(self, options: Options, join: float | None = None) -> Checkpoint | None:
-        """The newest sound checkpoint, set to `options`; None if there is none or it was reset."""
+    def restore(self, feed: Feed) -> Checkpoint | None:
+        """The newest sound checkpoint, with the feed's settings; None if there is none now."""
         checkpoint = self._read_newest()
         if checkpoint is None:
             return None
-        saved = checkpoint.learner.options
-        if not self.matches(_binding(saved, checkpoint.bookmark.join), _binding(options, join)):
+        saved, recipe = checkpoint.learner.options, checkpoint.bookmark.recipe
+        options, wanted = feed.wanted(saved, recipe)
+        if not self.matches(_binding(saved, recipe), _binding(options, wanted)):
             return None
         same = {name: getattr(saved, name) for name in _BINDING_OPTIONS}
         checkpoint.learner.reconfigure(Options(**vars(options) | same))
@@ -195,13 +202,12 @@ def _bookmark(path: Path, extra: dict[str, Any]) -> Bookmark:
     raise NewerFormatError.holding(str(path), min(unknown))
 
 
-def _binding(options: Options, join: float | None) -> dict[str, str]:
+def _binding(options: Options, recipe: Recipe) -> dict[str, str]:
     values = {name: getattr(options, name) or () for name in _BINDING_OPTIONS}
-    values["join"] = f"{join:g}s" if join else ""
-    rules = options.rules.items()
-    values["transform"] = [
-        f"{name}:{rule['transform']}" for name, rule in rules if "transform" in rule
-    ]
+    width = f"{recipe.width:g}s" if recipe.width else ""
+    values["join"], values["window"] = ("", width) if recipe.kind == "events" else (width, "")
+    transforms = options.transforms | recipe.transforms
+    values["transform"] = [f"{name}:{kind}" for name, kind in transforms.items()]
     return {
         name if name == "transform" else f"--{name}": (
             value if isinstance(value, str) else ",".join(sorted(set(value)))

@@ -1,6 +1,6 @@
 """The loop behind `serve`, `demo` and `replay`: read, score, learn, publish, checkpoint.
 
-    engine = Engine(FileSource(path), options, on_scores=write)
+    engine = Engine(FileSource(path), Feed(settings), on_scores=write)
     engine.run(until_end=True)
     engine.save(model_path)
 
@@ -13,29 +13,31 @@ import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from anydensity._api.base import InputError, Options
-from anydensity._api.data import select
+from anydensity._api.base import InputError
 from anydensity._api.model import Learner, Scores, Snapshot, modelfile, write_atomically
-from streamer._assembly.join import Joiner
+from streamer._assembly.feed import Feed
 from streamer._engine.checkpoint import Bookmark, StateFolder
 from streamer._engine.feedlog import FeedLog
 from streamer._engine.history import SnapshotHistory
 from streamer._engine.shedding import Shedder
 from streamer._engine.view import View
 from streamer._engine.watchdog import Watchdog
+from streamer._formats.messages import WRONG_FORMAT
 from streamer._sources.base import Delivery, Position, Source
+from streamer._sources.file import FileSource
 from streamer._sources.http import HttpSource, Unavailable
 
 VIEW_SECONDS = 0.25  # the minimum time between snapshots that nobody is waiting for
 READ_SECONDS = 0.1
 RETRY_SECONDS = 2.0
+_LEAST_WARM_UP = 16  # records, from a file that may yet grow
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +59,8 @@ class Engine:
 
     `finite` says that nothing follows the source's end, so warm-up ends there too. `on_scores`
     gets every delivery that has rows, and `on_view` every new view, on the engine's thread.
-    Rows that do not match `options.where` are emptied before the learner and `on_scores` see them.
-    With a `joiner`, they see the joined records. `shed` thins learning while the source lags.
+    Both the learner and `on_scores` see the records that the `feed` makes of the source's rows.
+    `shed` thins learning while the source lags.
     `on_connect` is called once the state is accepted, before the parts are restored, and
     `on_start` after that. Nothing is read while `may_read` gives False, and all else goes on.
     `on_read` follows every read, even an empty one.
@@ -71,9 +73,8 @@ class Engine:
     def __init__(
         self,
         source: Source,
-        options: Options,
+        feed: Feed,
         *,
-        joiner: Joiner | None = None,
         parts: Mapping[str, Part] | None = None,
         finite: bool = True,
         shed: bool = False,
@@ -88,14 +89,13 @@ class Engine:
         timer: Callable[[str], AbstractContextManager[Any]] = lambda stage: nullcontext(),
     ) -> None:
         self.source, self.state, self.watchdog = source, state, Watchdog()
-        self._options, self._finite, self._checkpoint_every = options, finite, checkpoint_every
+        self.feed, self._finite, self._checkpoint_every = feed, finite, checkpoint_every
         self._on_scores, self._on_view, self._timer = on_scores, on_view, timer
         self._on_connect, self._may_read = on_connect, may_read
         self._on_start, self._on_read = on_start, on_read
-        self._where, self._feed_log = options.where, FeedLog()
+        self._feed_log = FeedLog()
         self._shedder = Shedder() if shed else None
-        self.joiner, self._join = joiner, joiner.width if joiner else None
-        self._parts = {**(parts or {}), **({"join": joiner} if joiner else {})}
+        self._parts = dict(parts or {})
         self._identity: dict[str, str] | None = None
         self._position: Position = {}
         self._unseen = self._unsaved = self._stopping = self._ended = self._until_end = False
@@ -103,15 +103,17 @@ class Engine:
         self._waiting: list[tuple[Future[Any], Future[bool]]] = []
         self._changes: list[tuple[Callable[[Learner], None], Future[None]]] = []
         self._waiting_lock = threading.Lock()
-        self._restored = state.restore(options, self._join) if state else None
-        self.learner = self._restored.learner if self._restored else Learner(options)
+        self._restored = state.restore(feed) if state else None
+        self.learner = self._restored.learner if self._restored else Learner(feed.options)
         self.history = SnapshotHistory(state.path if state else None)
-        self.view = View(Snapshot.of(self.learner))
+        self.view = self._view()
 
     def connect(self) -> bool:
         """Try once to reach the source, check the state against it, and seek. `run` does too."""
         if self._identity is not None:
             return True
+        if self._restored and isinstance(self.source, FileSource):
+            self.source.find_again(self._restored.bookmark.source)
         if (identity := self.source.identity()) is None:
             return False
         parts: Mapping[str, Any] = {}
@@ -119,13 +121,13 @@ class Engine:
             if self.state.matches(self._restored.bookmark.source, identity):
                 self._position = self._restored.bookmark.position
                 parts = self._restored.bookmark.parts
+                recipe = self._restored.bookmark.recipe
+                self.feed.resume(self.learner.options, recipe, parts.get("join"))
                 log.info("resuming after %d records", self.learner.records)
             else:
-                self.learner, self.history = (
-                    Learner(self._options),
-                    SnapshotHistory(self.state.path),
-                )
-                self.view = View(Snapshot.of(self.learner))
+                self.learner = Learner(self.feed.options)
+                self.history = SnapshotHistory(self.state.path)
+            self.view = self._view()
         self._on_connect()
         for name, saved in parts.items():
             if name in self._parts:
@@ -191,7 +193,7 @@ class Engine:
 
     def save(self, path: str | Path) -> None:
         """Write the whole model, able to go on learning. Only once `run` has returned."""
-        data = modelfile.dumps(self.learner, {"snapshot_id": self.view.id})
+        data = modelfile.dumps(self.learner, self.view.extra)
         write_atomically(Path(path), data)
 
     def _step(self) -> bool:
@@ -208,21 +210,29 @@ class Engine:
     def _read(self) -> bool:
         began = time.monotonic()
         delivery = self.source.read(READ_SECONDS)
-        if delivery is not None:
-            delivery = replace(delivery, table=select(delivery.table, self._where))
-        if self.joiner:
-            ended = self.source.at_end() and (self._finite or self._until_end)
-            delivery = self.joiner.take(delivery, self._position, self.source.status(), ended)
-        if delivery is not None:
-            self._learn(delivery)
+        status, at_end = self.source.status(), self.source.at_end()
+        ended = at_end and (self._until_end or (self._finite and not self.feed.live))
+        deliveries = self.feed.take(delivery, self._position, status, ended)
+        if self.feed.options != self.learner.options:
+            self._start_again()
+        self.learner.behind = status.stalled
+        for each in deliveries:
+            self._learn(each)
         if at_end := self.source.at_end():
             target = self.learner.target  # has a warm-up of its own
-            if self._finite and (not self.learner.ready or (target and target.early)):
+            warming = not self.learner.ready or (target and target.early)
+            if self._finite and warming and (ended or self.learner.records >= _LEAST_WARM_UP):
                 self.learner.finish()
                 self._unseen = self._unsaved = True
             if delivery is None:  # a source that has ended may return at once
                 time.sleep(max(0.0, began + READ_SECONDS / 2 - time.monotonic()))
         return at_end
+
+    def _start_again(self) -> None:
+        """With the key and time that the feed has shown. Records before its points were strays."""
+        old, self.learner = self.learner, Learner(self.feed.options)
+        self.learner.paused, self.learner.seen, self._unseen = old.paused, old.seen, True
+        self.learner.count_rejected(Counter(old.rejected) + Counter({WRONG_FORMAT: old.records}))
 
     def _do_what_is_due(self) -> None:
         if self._journal_needs_checkpoint():
@@ -259,14 +269,16 @@ class Engine:
 
     def _learn(self, delivery: Delivery) -> None:
         self._checkpoint_the_start()
-        self._unsaved = True
+        self._unsaved, self._unseen = True, self._unseen or self.feed.assembles
+        if delivery.leaving:
+            self.learner.forget_fields(delivery.leaving)
         if delivery.table.size:
             self._unseen = True
             try:
                 with self._shedding(delivery.table.size):
                     scores = self.learner.update(delivery.table, self._timer)
             except InputError as error:
-                if self.joiner or not isinstance(self.source, HttpSource):
+                if not isinstance(self.source, HttpSource):
                     raise
                 log.error("%s; the warm-up starts again", error)
                 self.source.refused(error)
@@ -284,8 +296,11 @@ class Engine:
     def _refresh(self) -> None:
         if self._unseen:
             with self._timer("snapshot"):
-                self.view, self._unseen = View(Snapshot.of(self.learner)), False
+                self.view, self._unseen = self._view(), False
             self._publish_view()
+
+    def _view(self) -> View:
+        return View(Snapshot.of(self.learner), feed=self.feed)
 
     def _publish_view(self) -> None:
         if self._identity is not None:  # restored state may yet prove to be another source's
@@ -299,14 +314,19 @@ class Engine:
         wait = self._checkpoint_every
         if self.state:
             with self._timer("checkpoint"):
-                parts = {name: part.export() for name, part in self._parts.items()}
-                bookmark = Bookmark(
-                    self._identity, self._position, self.view.id, [*self._where], self._join, parts
-                )
-                if not self.state.save(self.learner, bookmark):
+                if not self.state.save(self.learner, self._bookmark(self._identity)):
                     self._checkpoint_due = time.monotonic() + min(wait, RETRY_SECONDS)
                     return False
             self.source.checkpointed(dict(self._position))
         self.history.add(self.learner, self.view.id, self.state.newest if self.state else None)
         self._unsaved, self._checkpoint_due = False, time.monotonic() + wait
         return True
+
+    def _bookmark(self, identity: dict[str, str]) -> Bookmark:
+        parts = {name: part.export() for name, part in self._parts.items()}
+        parts |= {"join": self.feed.export()} if self.feed.assembles else {}
+        position = self._position
+        if isinstance(self.source, FileSource):  # it may have been rotated since the last delivery
+            identity, position = self.source.identity(), self.source.position
+        where, recipe = [*self.feed.options.where], self.feed.recipe
+        return Bookmark(identity, position, self.view.id, where, None, parts, recipe)

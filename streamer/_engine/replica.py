@@ -4,8 +4,10 @@ import logging
 import time
 from collections.abc import Callable
 
-from anydensity._api.base import InputError, Options
+from anydensity._api.base import InputError
 from anydensity._api.model import Snapshot, modelfile
+from streamer._assembly.feed import Feed
+from streamer._config.settings import Settings
 from streamer._engine.loop import READ_SECONDS, Engine
 from streamer._engine.view import View
 from streamer._kafka.address import Address
@@ -68,7 +70,7 @@ class Replica(Engine):
     """An engine whose views come from another one."""
 
     def __init__(self, source: SnapshotSource, on_snapshot: Callable[[View, str], None]) -> None:
-        super().__init__(source, Options(), finite=False)
+        super().__init__(source, Feed(Settings()), finite=False)
         self._snapshots, self._on_snapshot = source, on_snapshot
 
     def _step(self) -> bool:

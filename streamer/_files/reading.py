@@ -8,17 +8,20 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import accumulate, chain
-
-import numpy as np
+from functools import partial
+from itertools import chain
 
 from anydensity._api.base import InputError
-from anydensity._api.data import MAX_RECORD_FIELDS, Column, Table
+from anydensity._api.data import MAX_RECORD_FIELDS, Table
+from streamer._config.settings import Settings
 from streamer._files import stream
 from streamer._files.delimited import DelimitedReader, without_empty_rows
+from streamer._files.following import Tail
 from streamer._files.layout import SAMPLE_ROWS, find_layout
 from streamer._files.parquet import parquet_tables
-from streamer._formats import json
+from streamer._formats import decoder_for, influx
+from streamer._formats.messages import Decoder
+from streamer._formats.points import PointTable, flattened
 
 _SAMPLE_BYTES = 2**20
 _SAMPLE_SECONDS = 0.3
@@ -57,15 +60,24 @@ def read_tables(
     """
     with closing(read_rows(path, as_text, required)) as tables:
         for table in tables:
-            yield table and without_empty_rows(table)
+            yield table and flattened(without_empty_rows(table))
 
 
 def read_rows(
-    path: str, as_text: Collection[str], required: Collection[str]
+    path: str,
+    as_text: Collection[str],
+    required: Collection[str],
+    settings: Settings | None = None,
+    tail: Tail | None = None,
+    empty: bool = False,
 ) -> Generator[Table | None, None, None]:
-    """The same, with a CSV file's empty rows still in their places."""
+    """The same, with metrics as points, and a CSV file's empty rows still in their places.
+
+    The `settings` may name the format of its lines. A `tail` gives its bytes as it grows. With
+    `empty`, it may be so.
+    """
     try:
-        yield from _tables(path, as_text, required)
+        yield from _tables(path, as_text, required, settings or Settings(), tail, empty)
     except MissingColumnError:
         raise
     except (OSError, InputError) as error:
@@ -86,14 +98,7 @@ def read_table(path: str) -> Table:
             held = 8 * rows * len(names) + texts
             what = f"{label(path)} is held whole, and"
             stream.require_room(held, os.path.getsize(path), what, "use a sample of its rows")
-    starts = [0, *accumulate(part.size for part in parts)]
-    columns = {name: _joined([_column(part, name) for part in parts]) for name in names}
-    rejected = {
-        start + row: reason
-        for start, part in zip(starts, parts, strict=False)
-        for row, reason in part.rejected.items()
-    }
-    return Table(starts[-1], columns, rejected)
+    return Table.joined(parts)
 
 
 def _text_bytes(table: Table) -> int:
@@ -101,22 +106,16 @@ def _text_bytes(table: Table) -> int:
     return sum(len(text) for text in chain.from_iterable(texts) if type(text) is str)
 
 
-def _column(table: Table, name: str) -> Column:
-    return table.columns[name] if name in table.columns else np.full(table.size, np.nan)
-
-
-def _joined(columns: list[Column]) -> Column:
-    if any(column.dtype == object for column in columns):
-        columns = [
-            column if column.dtype == object else np.where(np.isnan(column), np.array(None), column)
-            for column in columns
-        ]
-    return np.concatenate(columns)
-
-
 def _tables(
-    path: str, as_text: Collection[str], required: Collection[str]
+    path: str,
+    as_text: Collection[str],
+    required: Collection[str],
+    settings: Settings,
+    tail: Tail | None = None,
+    empty: bool = False,
 ) -> Iterator[Table | None]:
+    if settings.format == "avro":
+        raise InputError("--format avro needs a Kafka topic as the SOURCE")
     stored = 0
 
     def counted(piece: bytes) -> bytes:
@@ -124,23 +123,24 @@ def _tables(
         stored += len(piece)
         return piece
 
-    pieces = stream.unzipped(map(counted, stream.raw_pieces(path)))
+    pieces = stream.unzipped(map(counted, tail.pieces() if tail else stream.raw_pieces(path)))
     head = [b""]
     yield from stream.gather(pieces, head, lambda start: len(start) >= 5 or b"\n" in start)
     if head[0].startswith(b"PAR1\x15"):  # the magic number, and the start of Thrift data
         yield from _checked(path, _parquet(path, chain(head, pieces), lambda: stored), required)
         return
     blocks = stream.whole_lines(chain(head, pieces))
-    regular = stream.is_regular(path)
+    regular = not tail and stream.is_regular(path)
     first_blocks = yield from _first_blocks(blocks, regular)
     sample = b"".join(first_blocks)[:_SAMPLE_BYTES]
     if not sample.strip():
-        if regular:
+        if regular and not empty:
             raise InputError("it is empty")
     elif _JSON_DOCUMENT.match(sample):
         raise InputError("it is one JSON document, not JSON Lines; `jq -c '.[]'` converts a list")
-    elif _is_json(sample):
-        yield from _checked(path, map(_json_table, chain(first_blocks, blocks)), required)
+    elif _is_json(sample) or _is_line_protocol(sample) or settings.format in ("influx", "otlp"):
+        each = partial(_table_of_lines, decoder_for(settings), not _is_json(sample))
+        yield from _checked(path, map(each, chain(first_blocks, blocks)), required)
     else:
         layout = find_layout(sample.decode(errors="surrogateescape"))
         _require(path, required, layout.names)
@@ -160,7 +160,7 @@ def _first_blocks(blocks: Iterator[bytes], regular: bool) -> Generator[None, Non
             sample += block
             if len(sample) >= _SAMPLE_BYTES or sample.count(b"\n") >= SAMPLE_ROWS:
                 break
-        if _JSON_LINE.match(sample):
+        if _JSON_LINE.match(sample) or (not regular and influx.START.match(sample)):
             break
         if time.monotonic() > deadline and len(_filled_lines(sample)) >= 2:
             break
@@ -178,9 +178,15 @@ def _is_json(sample: bytes) -> bool:
     return any(objects) and (objects[0] or 2 * sum(objects) >= len(objects))
 
 
-def _json_table(block: bytes) -> Table | None:
+def _is_line_protocol(sample: bytes) -> bool:
+    lines = [it for it in _filled_lines(sample) if not it.lstrip().startswith(b"#")][:SAMPLE_ROWS]
+    return 2 * len(influx.decode(lines)[0].rejected) < len(lines)
+
+
+def _table_of_lines(decode: Decoder, comments: bool, block: bytes) -> Table | None:
     lines = _filled_lines(block)
-    return json.decode(lines)[0] if lines else None
+    lines = [it for it in lines if not it.lstrip().startswith(b"#")] if comments else lines
+    return decode(lines)[0] if lines else None
 
 
 def _without_lines(count: int, blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -212,7 +218,7 @@ def _checked(
 ) -> Iterator[Table | None]:
     """For formats in which a field may first appear in any record."""
     if required and stream.is_regular(path):
-        for _ in _until_found(path, _tables(path, (), ()), required):
+        for _ in _until_found(path, _tables(path, (), (), Settings()), required):
             pass
     else:
         tables = iter(tables)
@@ -225,6 +231,9 @@ def _until_found(
 ) -> Iterator[Table | None]:
     present: set[str] = set()
     for table in tables:
+        if isinstance(table, PointTable):  # its records' fields have other names
+            yield table
+            return
         if table is not None:
             present.update(name for name in required if name in table.columns)
             if len(present) < MAX_RECORD_FIELDS:  # the others serve only to suggest a name

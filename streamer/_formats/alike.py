@@ -9,6 +9,7 @@ import numpy as np
 from anydensity._api.data import Bools, Column, Floats, Ints, Table, column_of
 from streamer._formats.messages import FRAME_BYTES, MAX_MESSAGE_BYTES, Decoder, is_framed, unframed
 from streamer._formats.packed import Packed
+from streamer._formats.points import PointTable
 from streamer._formats.scanner import scan
 
 _STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")\s*(:?)')
@@ -51,7 +52,8 @@ def decode_alike(
     columns = {name: _column(numbers[j], codes[j], tokens) for j, name in enumerate(first.columns)}
     if not len(unsure):
         return Table(len(sure), columns), range(len(sure))
-    return _merged(columns, sure, *general(packed[unsure]))
+    others, theirs = general(packed[unsure])
+    return None if type(others) is PointTable else _merged(columns, sure, others, theirs)
 
 
 def _past_frames(packed: Packed) -> Ints:

@@ -18,10 +18,10 @@ from streamer._formats.messages import (
     FRAME_BYTES,
     Decoder,
     Postponed,
-    Rejected,
     decode_each,
     is_framed,
 )
+from streamer._formats.points import Rejected
 from streamer._formats.registry import Reference, Registered, Registry
 
 _MAX_SCHEMAS = 1024

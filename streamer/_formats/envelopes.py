@@ -4,7 +4,8 @@ import base64
 from typing import Any
 
 from streamer._formats import logical
-from streamer._formats.messages import WRONG_FORMAT, Rejected, metric
+from streamer._formats.messages import WRONG_FORMAT
+from streamer._formats.points import TIME, Point, Points, Rejected
 
 ENVELOPE_KEYS = frozenset({"fields", "metrics", "payload", "resourceMetrics"})
 """An object with none of these keys is a plain record."""
@@ -31,9 +32,9 @@ def unwrap(value: Any) -> list[object]:
         return [Rejected(WRONG_FORMAT)]
     batch = value.get("metrics") if len(value) == 1 else None
     if type(batch) is list and (not batch or any(map(_is_metric, batch))):
-        records = [_flat(it) if _is_metric(it) else Rejected("bad_envelope") for it in batch]
+        records = [_point(it) if _is_metric(it) else Rejected("bad_envelope") for it in batch]
         return records or [Rejected("empty")]
-    return [_flat(value) if _is_metric(value) else value]
+    return [_point(value) if _is_metric(value) else value]
 
 
 def _is_metric(value: Any) -> bool:
@@ -46,8 +47,11 @@ def _is_metric(value: Any) -> bool:
     )
 
 
-def _flat(value: Any) -> object:
-    return metric(value["name"], value["fields"], value.get("tags") or {}, value.get("timestamp"))
+def _point(value: Any) -> object:
+    tags, fields, time = value.get("tags") or {}, value["fields"], value.get("timestamp")
+    if {dict, list} & {*map(type, (time, *tags.values(), *fields.values()))}:  # not Telegraf's own
+        return tags | {f"{value['name']}.{name}": it for name, it in fields.items()} | {TIME: time}
+    return Points([Point(value["name"], tags, fields, time)])
 
 
 def _converted(value: Any, schema: Any) -> Any:

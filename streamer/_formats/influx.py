@@ -1,4 +1,4 @@
-"""InfluxDB's line protocol: a record for each line."""
+"""InfluxDB's line protocol: a point for each line."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from line_protocol_parser import LineFormatError, parse_line
 
 from anydensity._api.data import MAX_RECORD_FIELDS, Table
 from streamer._config.settings import Settings
-from streamer._formats.messages import Decoder, Rejected, decode_each, metric
+from streamer._formats.messages import Decoder, decode_each
+from streamer._formats.points import Point, Points, Rejected
 
 _NAME = rb"(?:[^\\ ,\n]|\\[^\n])++"
 _HEAD = rb"[ \t]*+%s(?:,%s)*+ ++" % (_NAME, _NAME)
@@ -34,7 +35,8 @@ def decode(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
 
 def _points(message: bytes) -> list[object]:
     lines = _LINE.findall(message) if b'"' in message else message.split(b"\n")
-    return [_point(line) for line in map(bytes.strip, lines) if line and line[:1] != b"#"]
+    points = [_point(line) for line in map(bytes.strip, lines) if line and line[:1] != b"#"]
+    return points or [Rejected("empty")]
 
 
 def _point(line: bytes) -> object:
@@ -47,4 +49,4 @@ def _point(line: bytes) -> object:
         return Rejected("bad_utf8")
     except LineFormatError:
         return Rejected("bad_line")
-    return metric(point["measurement"], point["fields"], point["tags"], point["time"])
+    return Points([Point(point["measurement"], point["tags"], point["fields"], point["time"])])

@@ -12,7 +12,8 @@ import msgspec
 from anydensity._api.data import Table
 from streamer._config.settings import Settings
 from streamer._formats.envelopes import ENVELOPE_KEYS, unwrap
-from streamer._formats.messages import MAX_MESSAGE_BYTES, Decoder, Rejected, unframed
+from streamer._formats.messages import MAX_MESSAGE_BYTES, Decoder, unframed
+from streamer._formats.points import Rejected, table_of
 
 _MIN_FAST_MESSAGES = 1024  # messages from which the fast path is worth loading
 
@@ -43,7 +44,6 @@ def decode_singly(messages: Sequence[bytes | None]) -> tuple[Table, Sequence[int
     """The same, for messages of any form."""
     records: list[object] = []
     origins: list[int] = []
-    rejected: dict[int, str] = {}
     for index, message in enumerate(messages):
         try:
             value = _strict(message) if message and len(message) <= MAX_MESSAGE_BYTES else None
@@ -55,11 +55,9 @@ def decode_singly(messages: Sequence[bytes | None]) -> tuple[Table, Sequence[int
             continue
         found = _records_in(value) if value is not None else _decode_leniently(message)
         for record in [Rejected(found)] if isinstance(found, str) else found:
-            if type(record) is Rejected:
-                rejected[len(records)] = str(record)
             records.append(record)
             origins.append(index)
-    return Table.from_records(records, rejected), origins
+    return table_of(records), origins
 
 
 def _decode_leniently(message: bytes | None) -> list[object] | str:

@@ -1,18 +1,21 @@
-"""OTLP metrics, as protobuf or JSON: a record for each resource, set of attributes and time."""
+"""OTLP metrics, as protobuf or JSON: a row for each resource, set of attributes and time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.metrics.v1.metrics_pb2 import (
+    AGGREGATION_TEMPORALITY_DELTA,
     DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK,
     MetricsData,
 )
 
 from anydensity._api.data import MAX_RECORD_FIELDS, Table
 from streamer._config.settings import Settings
-from streamer._formats.messages import REPEATED_NAME, Decoder, Rejected, decode_each
+from streamer._formats.messages import Decoder, decode_each
+from streamer._formats.points import Kind, Point, Points, Rejected
 
 _MAX_VALUES = 2_000_000  # in a message's records, each of which repeats its resource's attributes
 _SCALARS = ("string_value", "bool_value", "int_value", "double_value")
@@ -29,28 +32,22 @@ def decode(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
 def _records(message: bytes) -> list[object]:
     if (data := _parse(message)) is None:
         return [Rejected("bad_otlp")]
-    records: dict[object, dict[str, object]] = {}
-    clashes, size = set(), 0
+    rows: dict[object, Points] = {}
+    size = 0
     for resource in data.resource_metrics:
         shared = _attributes(resource.resource.attributes)
         if len(shared) > MAX_RECORD_FIELDS:
             return [Rejected("too_many_fields")]
         metrics = (metric for scope in resource.scope_metrics for metric in scope.metrics)
         owner = frozenset(shared.items())
-        for metric in metrics:
-            kind = metric.WhichOneof("data")
-            for point in getattr(metric, kind).data_points if kind else ():
-                if values := _values(metric.name, kind, point):
-                    tags, time = _attributes(point.attributes), point.time_unix_nano
-                    key = owner, frozenset(tags.items()), time
-                    if key not in records:
-                        if (size := size + len(shared) + len(tags)) > _MAX_VALUES:
-                            return [Rejected("too_large")]
-                        records[key] = shared | tags | ({"timestamp": time} if time else {})
-                    if not (shared.keys().isdisjoint(values) and tags.keys().isdisjoint(values)):
-                        clashes.add(key)
-                    records[key] |= values
-    return [Rejected(REPEATED_NAME) if key in clashes else it for key, it in records.items()]
+        for name, values, kind, point in chain.from_iterable(map(_measured, metrics)):
+            own, time = _attributes(point.attributes), point.time_unix_nano or None
+            row = rows.setdefault((owner, frozenset(own.items()), time), Points())
+            if not row and (size := size + len(shared) + len(own)) > _MAX_VALUES:
+                return [Rejected("too_large")]
+            tags = row[0].tags if row else shared | own
+            row.append(Point(name, tags, values, time, kind, point.start_time_unix_nano))
+    return [*rows.values()] if data.resource_metrics else [Rejected("empty")]
 
 
 def _parse(message: bytes) -> Any:
@@ -73,18 +70,34 @@ def _attributes(pairs: Iterable[Any]) -> dict[str, object]:
     return {pair.key: getattr(pair.value, kind) for pair, kind in kinds if kind in _SCALARS}
 
 
-def _values(name: str, kind: str, point: Any) -> dict[str, object]:
-    if point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
-        return {}
-    if kind in ("gauge", "sum"):
-        which = point.WhichOneof("value")
-        return {name: getattr(point, which)} if which else {}
-    parts = {"count": point.count}
-    if kind == "summary":
-        parts["sum"] = point.sum
-        parts |= {f"p{100 * it.quantile:g}": it.value for it in point.quantile_values}
+def _measured(metric: Any) -> Iterator[tuple[str, dict[str, Any], Kind, Any]]:
+    """The name, the values and their kind, and the data point, for each that is not stale."""
+    if not (shape := metric.WhichOneof("data")):
+        return
+    data = getattr(metric, shape)
+    delta = getattr(data, "aggregation_temporality", None) == AGGREGATION_TEMPORALITY_DELTA
+    for point in data.data_points:
+        if not point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
+            for values, kind in _values(shape, data, delta, point):
+                if values:
+                    yield metric.name, values, kind, point
+
+
+def _values(
+    shape: str, data: Any, delta: bool, point: Any
+) -> Iterator[tuple[dict[str, Any], Kind]]:
+    if shape in ("gauge", "sum"):
+        if which := point.WhichOneof("value"):
+            rises = shape == "sum" and data.is_monotonic
+            yield {"": getattr(point, which)}, "delta" if delta else "counter" if rises else "gauge"
+        return
+    has_sum = shape == "summary" or point.HasField("sum")
+    totals = {"count": point.count} | ({"sum": point.sum} if has_sum else {})
+    yield totals, "delta" if delta else "counter"
+    if shape == "summary":
+        yield {f"p{100 * it.quantile:g}": it.value for it in point.quantile_values}, "gauge"
     else:
-        parts |= {it: getattr(point, it) for it in ("sum", "min", "max") if point.HasField(it)}
-    if point.count and "sum" in parts:
-        parts["mean"] = point.sum / point.count
-    return {f"{name}.{part}": value for part, value in parts.items()}
+        extremes = {it: getattr(point, it) for it in ("min", "max") if point.HasField(it)}
+        yield extremes, "gauge" if delta else "lifetime"
+    if point.count and has_sum:
+        yield {"mean": point.sum / point.count}, "gauge" if delta else "lifetime"

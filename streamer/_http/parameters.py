@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Query
 
-from anydensity._api.base import InputError
+from anydensity._api.base import InputError, split_names
 from anydensity._api.model import Snapshot
 from streamer._http.conditions import pairs
 
@@ -43,8 +43,4 @@ class Conditions:
 def names(snapshot: Snapshot, texts: Sequence[str]) -> list[str]:
     """Split each text at its commas, unless it is a field's whole name."""
     known = {*snapshot.names, snapshot.options.target}
-    return [
-        name
-        for text in texts
-        for name in ([text] if text in known else filter(None, map(str.strip, text.split(","))))
-    ]
+    return [name for text in texts for name in ([text] if text in known else split_names(text))]

@@ -16,7 +16,7 @@ def body_of(event: Event, origin: str, in_file: bool) -> Body:
     body = {"event": event.event, "incident": event.incident, "id": origin + suffix}
     body |= event.as_dict()
     if in_file:
-        body["row"] = int(origin.removeprefix("row/"))
+        body["row"] = int(origin.removeprefix("row/").partition("@")[0])
     else:
         del body["row"]
     return body

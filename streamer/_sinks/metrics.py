@@ -109,9 +109,9 @@ class _EngineCollector(Collector):
             age = time.time() - (state.saved_at or self._began)
             yield _family("checkpoint_age_seconds", "Age of the last checkpoint.", age)
             yield _family("checkpoint_failures_total", "Checkpoints not written.", state.failures)
-        if joiner := self._engine.joiner:
-            yield _family("join_pending", "Joined records that are still open.", joiner.pending)
-            yield _family("join_forced_total", "Joined records closed for room.", joiner.forced)
+        if stage := self._engine.feed.stage:
+            yield _family("join_pending", "Joined records that are still open.", stage.pending)
+            yield _family("join_forced_total", "Joined records closed for room.", stage.forced)
         if outboxes := self._outputs.outboxes:
             for name, text, read in _OUTBOX:
                 values = {output: read(outbox) for output, outbox in outboxes.items()}

@@ -16,6 +16,7 @@ from streamer._kafka.publisher import Publisher
 from streamer._kafka.security import security_of
 from streamer._kafka.writer import TopicWriter
 from streamer._sinks.eventfile import EventFile
+from streamer._sources.prometheus.api import is_prometheus
 
 _CONTENTS = {"alerts": "alerts", "incidents": "incident events", "dead_letters": "dead letters"}
 _WRITTEN = ("publish", *_CONTENTS)
@@ -29,7 +30,7 @@ def topics_of(settings: Settings) -> dict[str, Address]:
     urls = {name: getattr(settings, name) for name in ("replica_of", *_WRITTEN)}
     if incidents_file(settings):
         del urls["incidents"]
-    if "://" in (settings.source or ""):
+    if "://" in (settings.source or "") and not is_prometheus(settings.source):
         urls = {"source": settings.source} | urls
     security = security_of(settings) if any(urls.values()) else {}
     topics = {name: address.parse(url, security) for name, url in urls.items() if url}

@@ -12,6 +12,7 @@ import numpy as np
 from kafka.errors import KafkaError
 
 from anydensity._api.data import Column, Table
+from streamer._formats.points import flattened
 from streamer._kafka import clients, topics
 from streamer._kafka.address import Address
 from streamer._sources.base import Delivery, Source
@@ -76,11 +77,11 @@ def _deliveries(source: Source) -> Iterator[Delivery]:
 
 def _send(producer: Any, topic: str, delivery: Delivery, report: Report) -> None:
     """Wait for the whole delivery, since the producer's queue has no bound of its own."""
-    report.unreadable.update(delivery.table.rejected.values())
+    report.unreadable.update((table := flattened(delivery.table)).rejected.values())
     partitions = len(producer.partitions_for(topic))
     futures: dict[int, Any] = {}
     errors: dict[int, KafkaError] = {}
-    for row, value in messages(delivery.table):
+    for row, value in messages(table):
         try:
             partition = (report.sent + len(futures)) % partitions
             futures[row] = producer.send(topic, value, partition=partition)

@@ -1,6 +1,6 @@
 """What the engine asks of a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -15,14 +15,16 @@ class Delivery:
     """Records in order, and the position just after them.
 
     `table` may be empty where only the position moved. `origin(row)` says where a row came from,
-    uniquely within the source: `TOPIC/PARTITION/OFFSET/PLACE` or `row/NUMBER`. `message(row)` gives
-    the message that held it, where the source has messages.
+    uniquely within the source: `TOPIC/PARTITION/OFFSET/PLACE`, `row/NUMBER` or
+    `prometheus/TIME/PLACE`. `message(row)` gives the message that held it, where the source has
+    messages.
     """
 
     table: Table
     position: Position
     origin: Callable[[int], str]
     message: Callable[[int], bytes | None] | None = None
+    leaving: Collection[str] = ()  # fields that the model should forget first
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,12 @@ class Status:
     lost: int = 0  # offsets that expired, were deleted or were skipped before they were read
     paused: frozenset[str] = frozenset()  # parts whose lag will not fall until someone acts
     uncommitted: str | None = None  # why lag tools are not shown the offsets
+    stalled: bool = False  # some part has unread records, and the others go on without it
+    unread: bool = False  # more waits than `lag` shows
+
+    @property
+    def behind(self) -> bool:
+        return self.unread or bool(self.backlog)
 
     @property
     def backlog(self) -> dict[str, int]:

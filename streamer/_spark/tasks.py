@@ -99,7 +99,7 @@ class _Reader:
         )
         if (name := (settings.format, settings.schema_registry)) not in _decoders:
             _decoders[name] = decoder_for(settings)
-        self._decode, self._report = CheckedDecoder(_decoders[name], settings.format), Report()
+        self._decode, self._report = CheckedDecoder(_decoders[name], settings), Report()
 
     def read(self, batch: Any) -> Scored:
         """`batch` has the value, then the timestamp, the topic's number, partition and offset."""

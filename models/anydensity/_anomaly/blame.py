@@ -98,7 +98,8 @@ class Evidence:
             rows = np.where(np.eye(len(self.row) + 1, len(self.row), -1), np.nan, self.row)
             whole, *others = settled.logpdf(rows)
             spans = np.r_[_FLAT_SPAN * self.prior.scale, self.prior.sizes]
-            odds = np.array(others) - whole - np.log(spans)  # of such a value, as in `explain`
+            with np.errstate(invalid="ignore"):  # a density of 0 with the field and without it
+                odds = np.array(others) - whole - np.log(spans)  # of such a value, as in `explain`
             evidence[:] = np.where(
                 (odds > np.maximum(evidence, _NOTABLE)) & (alone > 0), odds, evidence
             )

@@ -52,7 +52,7 @@ class DetectorConfig(NamedTuple):
     def of(cls, schema: Schema, broad: Broad, options: Options) -> "DetectorConfig":
         keyed = bool(options.key)
         shared = ~np.isnan(schema.declared_resolution(options)) | (not keyed)
-        rules = [options.rules.get(it.name, {}) for it in schema.columns if not it.vocabulary]
+        rules = [options.rule_of(it.name) for it in schema.columns if not it.vocabulary]
         signs = {"up": 1, "down": -1}
         directions = np.array([signs.get(it.get("direction", ""), 0) for it in rules], float)
         min_changes = np.array([it.get("min_change", 0) for it in rules], float)
@@ -182,8 +182,11 @@ class Detector(Stored):
     def set_prior(self, pool: Pool) -> None:
         self.broad = cast(Broad, pool.slots[0].member)
 
-    def review(self, pool: Pool, options: Options) -> Raised:
-        """Upkeep at a fixed count of records. It reports silent and gone keys, with no row."""
+    def review(self, pool: Pool, options: Options, behind: bool = False) -> Raised:
+        """Upkeep at a fixed count of records. It reports silent and gone keys, with no row.
+
+        While a part of the source is `behind` the rest, no key is either.
+        """
         self.set_prior(pool)
         now, out = float(self.totals[0]), Raised([], [])
         if now - self.swept >= _SWEEP:
@@ -195,7 +198,7 @@ class Detector(Stored):
                 best = pool.slots[int(pool.stacker.fitted.argmax())]
                 self.settled, self.settled_at = Copy(best.member), now
             return out
-        silent, gone = self.keys.sweep(now, options.max_keys)
+        silent, gone = ([], []) if behind else self.keys.sweep(now, options.max_keys)
         for key in silent:
             if not (number := self.incidents.number(key)):
                 self.skip_incidents(number := self.last_incident + 1)

@@ -1,7 +1,16 @@
 """Errors and options. It loads neither NumPy nor numba."""
 
-from anydensity._errors import InputError, ModelFileError, NewerFormatError
-from anydensity._options import Option, Options, declared, option, seconds
+from anydensity._errors import InputError, ModelFileError, NewerFormatError, TimeNeededError
+from anydensity._options import (
+    Option,
+    Options,
+    base_name,
+    covers,
+    declared,
+    option,
+    seconds,
+    split_names,
+)
 
 __all__ = [
     "InputError",
@@ -9,7 +18,11 @@ __all__ = [
     "NewerFormatError",
     "Option",
     "Options",
+    "TimeNeededError",
+    "base_name",
+    "covers",
     "declared",
     "option",
     "seconds",
+    "split_names",
 ]

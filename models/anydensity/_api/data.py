@@ -1,8 +1,10 @@
 """Tables, their values, and what the service's own kernels need."""
 
 from anydensity._data.batch import NO_FIELD
-from anydensity._data.inference import CATEGORICAL, NUMERIC
+from anydensity._data.inference import CATEGORICAL, KINDS, NUMERIC, declared_role, infer
+from anydensity._data.names import words_of
 from anydensity._data.predictions import Predictions
+from anydensity._data.schema import MAX_FIELDS, OVER_LIMIT
 from anydensity._data.table import (
     MAX_DEPTH,
     MAX_NAME_LENGTH,
@@ -12,7 +14,7 @@ from anydensity._data.table import (
     column_of,
 )
 from anydensity._data.times import epoch_seconds
-from anydensity._data.values import label, numbers
+from anydensity._data.values import LARGEST, label, number, numbers
 from anydensity._data.vocabulary import Vocabulary
 from anydensity._data.warmup import WARM_UP
 from anydensity._data.watch import SETTLING
@@ -23,11 +25,15 @@ from anydensity._jit.decorators import checked_kernel
 __all__ = [
     "CATEGORICAL",
     "FILTERED",
+    "KINDS",
+    "LARGEST",
     "MAX_DEPTH",
+    "MAX_FIELDS",
     "MAX_NAME_LENGTH",
     "MAX_RECORD_FIELDS",
     "NO_FIELD",
     "NUMERIC",
+    "OVER_LIMIT",
     "SETTLING",
     "WARM_UP",
     "Bools",
@@ -40,9 +46,13 @@ __all__ = [
     "checked_kernel",
     "column_of",
     "conditions",
+    "declared_role",
     "epoch_seconds",
+    "infer",
     "label",
+    "number",
     "numbers",
     "present",
     "select",
+    "words_of",
 ]

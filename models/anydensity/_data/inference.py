@@ -7,7 +7,7 @@ import numpy as np
 from anydensity._data.names import Name
 from anydensity._data.values import number
 from anydensity._jit.arrays import Floats
-from anydensity._options import Options
+from anydensity._options import Options, covers
 
 NUMERIC, CATEGORICAL = KINDS = "numeric", "categorical"
 TIMESTAMP, ROW_NUMBER, FREE_TEXT = "a timestamp", "a row number", "free text"
@@ -30,13 +30,13 @@ def declared_role(name: str, options: Options) -> str | None:
         return "the key"
     if name == options.time:
         return "the time"
-    if name in options.ignore:
+    if covers(options.ignore, name):
         return "ignored by the settings"
-    if options.fields and name not in options.fields:
+    if options.fields and not covers(options.fields, name):
         return "not among the chosen fields"
-    if name in options.categorical:
+    if covers(options.categorical, name):
         return CATEGORICAL
-    if name in options.numeric or name in options.resolution:
+    if covers(options.numeric, name) or covers(options.resolution, name):
         return NUMERIC
     return None
 
@@ -47,9 +47,9 @@ def infer(name: str, labels: list[str], options: Options, enough: int = ENOUGH) 
         return role
     values = numbers_among(labels)
     if 2 * len(values) > len(labels):
-        chosen = name in options.fields or name in options.rules
+        chosen = covers(options.fields, name) or covers(options.rules, name)
         return NUMERIC if chosen else _numeric_role(Name(name), values, enough)
-    if name in options.fields:
+    if covers(options.fields, name):
         return CATEGORICAL
     if 2 * count_dates(labels) > len(labels):
         return TIMESTAMP

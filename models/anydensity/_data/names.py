@@ -2,6 +2,8 @@
 
 import re
 
+from anydensity._options import base_name
+
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TIMES = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}
 _EVENTS = {"t", "when", "stamp", "clock", "unix", "utc", "since", "until", "last", "seen"}
@@ -19,11 +21,16 @@ _IDENTIFIERS = {"id", "uid", "seq", "offset"}
 _UNITS = {1e3: {"ms", "millis"}, 1e6: {"us", "micros"}, 1e9: {"ns", "nanos"}}
 
 
+def words_of(name: str) -> set[str]:
+    """Those that case, digits or punctuation set apart in a name, less its tags."""
+    return {word.lower() for word in _WORDS.findall(base_name(name))}
+
+
 class Name:
-    """A name as its words, which case, digits or punctuation set apart."""
+    """A name as its words."""
 
     def __init__(self, name: str) -> None:
-        self._words = {word.lower() for word in _WORDS.findall(name)}
+        self._words = words_of(name)
 
     @property
     def amount(self) -> bool:

@@ -83,7 +83,7 @@ class Schema(Stored):
     def declared_resolution(self, options: Options) -> Floats:
         """Each numeric column's resolution from the options, or NaN."""
         numeric = [entry.name for entry in self.columns if not entry.vocabulary]
-        return np.array([options.resolution.get(name, np.nan) for name in numeric], np.float64)
+        return np.array([options.resolution_of(name) for name in numeric], np.float64)
 
     def admit(self, name: str, role: str) -> bool:
         """Add a field, or note why it is ignored. `role` is what `infer` returns.

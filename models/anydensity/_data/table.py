@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from numbers import Real
 from typing import Any
 
@@ -49,6 +49,46 @@ class Table:
             {row - start: why for row, why in self.rejected.items() if start <= row < stop},
         )
 
+    def take(self, rows: NDArray[np.int64]) -> "Table":
+        """These `rows`, in this order."""
+        places = enumerate(rows.tolist() if self.rejected else ())
+        return Table(
+            len(rows),
+            _columns([self.columns.records[row] for row in rows.tolist()])
+            if isinstance(self.columns, _SparseColumns)
+            else {name: column[rows] for name, column in self.columns.items()},
+            {place: self.rejected[row] for place, row in places if row in self.rejected},
+        )
+
+    def records(self) -> list[Flat]:
+        """Each row's present values."""
+        rows: list[Flat] = [{} for _ in range(self.size)]
+        if isinstance(self.columns, _SparseColumns):
+            pairs = (record.items() for record in self.columns.records)
+            return [
+                {name: it for name, it in some if it is not None and it == it} for some in pairs
+            ]
+        for name, column in self.columns.items():
+            filled = np.flatnonzero(column != None if column.dtype == object else column == column)  # noqa: E711
+            for row, value in zip(filled.tolist(), column[filled].tolist(), strict=True):
+                rows[row][name] = value
+        return rows
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """One after another."""
+        starts = [0, *accumulate(table.size for table in tables)]
+        rejected = {
+            start + row: reason
+            for start, table in zip(starts, tables, strict=False)
+            for row, reason in table.rejected.items()
+        }
+        names = dict.fromkeys(chain.from_iterable(table.columns for table in tables))
+        dense = (it for it in tables if not isinstance(it.columns, _SparseColumns))
+        if _is_sparse(len(names) * starts[-1], sum(len(it.columns) * it.size for it in dense)):
+            return cls(starts[-1], _columns([r for it in tables for r in it.records()]), rejected)
+        return cls(starts[-1], {name: _joined(tables, name) for name in names}, rejected)
+
     @classmethod
     def from_records(
         cls, records: Sequence[object], rejected: Mapping[int, str] | None = None
@@ -83,6 +123,19 @@ class Table:
             raise InputError(f"expected {len(names)} columns, but the array has {array.shape[1]}")
         _require_distinct(names)
         return cls(len(array), {name: _typed(array[:, at]) for at, name in enumerate(names)})
+
+
+def _joined(tables: Sequence[Table], name: str) -> Column:
+    parts = [it.columns[name] if name in it.columns else np.full(it.size, np.nan) for it in tables]
+    if any(it.dtype == object for it in parts):
+        parts = [
+            it if it.dtype == object else np.where(np.isnan(it), np.array(None), it) for it in parts
+        ]
+    return np.concatenate(parts)
+
+
+def _is_sparse(cells: int, values: int) -> bool:
+    return cells > 2**16 + 8 * values
 
 
 def _require_distinct(names: Iterable[str]) -> None:
@@ -192,7 +245,7 @@ def _columns(records: list[Flat]) -> Mapping[str, Column]:
             return dict(zip(names, whole.reshape(len(records), -1).T.copy(), strict=True))
         return {name: column_of(cells[at :: len(names)]) for at, name in enumerate(names)}
     names = list(dict.fromkeys(chain.from_iterable(records)))
-    if len(names) * len(records) > 2**16 + 8 * sum(map(len, records)):
+    if _is_sparse(len(names) * len(records), sum(map(len, records))):
         return _SparseColumns(records)
     return {name: column_of(list(map(dict.get, records, repeat(name)))) for name in names}
 

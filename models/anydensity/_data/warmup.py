@@ -8,7 +8,7 @@ from anydensity._data.pending import labels_of
 from anydensity._data.schema import Schema
 from anydensity._data.table import Table
 from anydensity._errors import InputError
-from anydensity._options import Options
+from anydensity._options import Options, base_name, covers
 
 WARM_UP = 128
 _MIN_VALUES = 4  # a rarer field waits until it is steadily present
@@ -39,17 +39,18 @@ def infer_schema(
         for name, text in record.items():
             values.setdefault(name, []).append(text)
     declared = *options.fields, *options.categorical, *options.numeric, *options.resolution
+    held = {*values, *map(base_name, values)}
     for name in filter(None, (*declared, *options.rules, *options.key, options.time)):
-        if name not in values and name not in options.ignore and name not in seen:
+        if name not in held and name not in options.ignore and name not in seen:
             near = difflib.get_close_matches(name.lower(), {k.lower(): k for k in values}, 1)
             hint = "".join(f"; is it {k!r}?" for k in values if [k.lower()] == near)
             raise InputError(f"none of the first {len(records)} records has {name!r}{hint}")
     schema = Schema()
     for name, labels in values.items():
-        present = len(labels) >= min(_MIN_VALUES, len(records) // 2) or name in options.fields
+        present = len(labels) >= min(_MIN_VALUES, len(records) // 2) or covers(options.fields, name)
         if present and schema.admit(name, (roles or {}).get(name) or infer(name, labels, options)):
             schema.fields[-1].first_values(labels)
     for entry in schema.fields:
-        if entry.vocabulary and entry.name in options.rules:
+        if entry.vocabulary and covers(options.rules, entry.name):
             raise InputError(f"{entry.name!r} is categorical, and only a number can have a rule")
     return schema

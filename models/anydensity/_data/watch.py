@@ -67,7 +67,7 @@ class Watch(Stored):
                 continue
             if counted and not look and entry and not entry.vocabulary and not entry.invalid:
                 continue
-            if declared_role(name, options) or name in options.rules or roles[name] == OVER_LIMIT:
+            if declared_role(name, options) or options.rule_of(name) or roles[name] == OVER_LIMIT:
                 continue
             look = self.looks.setdefault(name, Look())
             if not look.open:

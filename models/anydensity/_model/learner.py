@@ -1,7 +1,7 @@
 """The learner: raw tables in, scores out. It drives the learning step, and one thread owns it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.raising import placed
 from anydensity._data.batch import NO_FIELD, Batch
 from anydensity._data.inference import KINDS
+from anydensity._data.look import Change
 from anydensity._data.schema import Schema
 from anydensity._data.table import Table
 from anydensity._data.times import infer_day_first
@@ -111,6 +112,18 @@ class Learner(LearnerState):
     def reconfigure(self, options: Options) -> None:
         """Take the settings that state does not depend on."""
         self.options = options
+
+    def forget_fields(self, names: Collection[str]) -> None:
+        """Take these out of the model, unless no other would be left. They may join again."""
+        for record in self.early:
+            for name in record.keys() & names:
+                del record[name]
+        modelled = [name for name in self.schema.names if name in names]
+        if self.ensemble and self.ensemble.reservoir and 0 < len(modelled) < len(self.schema.names):
+            step.change_fields(self, dict.fromkeys(modelled, Change("gone", [])))
+        for name in names:
+            self.schema.ignored.pop(name, None)
+            self.watch.pending.values.pop(name, None)
 
     def revert(self, earlier: "Learner") -> None:
         """Go back to an earlier copy's model. Counts, incidents and their numbers stay."""

@@ -43,6 +43,7 @@ class LearnerState(Stored):
     shed: int = 0  # records that the pool scored and did not learn, to catch up
     sequences: Sequences = field(default_factory=Sequences)
     shedding: bool = field(default=False, init=False)
+    behind: bool = field(default=False, init=False)  # a part of the source is not being read
     reverts: int = field(default=0, init=False)  # since it was made or loaded
     _config: DetectorConfig | None = field(default=None, init=False, repr=False, compare=False)
     _sequence_config: SequenceConfig | None = field(

@@ -23,6 +23,7 @@ from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.raising import raised
 from anydensity._data.batch import Batch
 from anydensity._data.context import Context
+from anydensity._data.look import Change
 from anydensity._data.recoding import Recoding
 from anydensity._data.schema import Field, Schema
 from anydensity._data.table import Table
@@ -223,23 +224,30 @@ def review(state: LearnerState) -> Raised:
 
 def review_keys(state: LearnerState) -> Raised:
     assert state.ensemble
-    keys, silent = state.detector.keys, state.detector.review(state.ensemble.pool, state.options)
-    state.sequences.forget(keys.names, keys.expired)
+    silent = state.detector.review(state.ensemble.pool, state.options, state.behind)
+    state.sequences.forget(state.detector.keys.names, state.detector.keys.expired)
     return silent
 
 
 def _revise_schema(state: LearnerState) -> None:
     assert state.ensemble
-    ensemble = state.ensemble
-    if not ensemble.reservoir:
+    if not state.ensemble.reservoir:
         return
     changes = field_changes(state.watch, state.schema, state.options, state.seen)
     if changes or labels_due(state.schema, state.records, state.records - state.reshaped):
-        before = [entry.frozen() for entry in state.schema.columns]
-        sample, state.reshaped = ensemble.reservoir.sample(ensemble.pool.space), state.records
-        if found := revise(state.schema, sample, changes, state.options, state.records):
-            ensemble.reshape(found, found.space.resolution, state.options.seed)
-            recode_keys(state, before)
+        change_fields(state, changes)
+
+
+def change_fields(state: LearnerState, changes: dict[str, Change]) -> None:
+    """Take these changes and the waiting labels into the schema, the pool and the keys."""
+    ensemble = state.ensemble
+    assert ensemble
+    assert ensemble.reservoir
+    before = [entry.frozen() for entry in state.schema.columns]
+    sample, state.reshaped = ensemble.reservoir.sample(ensemble.pool.space), state.records
+    if found := revise(state.schema, sample, changes, state.options, state.records):
+        ensemble.reshape(found, found.space.resolution, state.options.seed)
+        recode_keys(state, before)
 
 
 def recode_keys(state: LearnerState, before: list[Field]) -> None:

@@ -1,6 +1,7 @@
 """The table of keys: capped, watched for silence, and swept of those that have gone.
 
 A known key is silent after max(16 · its mean gap, 4 · its longest gap, 256) records of the feed.
+Where records have times, the other keys must also be 16 of its steps past its last one.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydensity._jit.arrays import Floats, Ints
+from anydensity._jit.arrays import Bools, Floats, Ints
 from anydensity._sequence import layout as at
 from anydensity._sequence.cache import KeyStateCache
 from anydensity._sequence.deferred import Deferred
@@ -16,12 +17,14 @@ from anydensity._state import Blocks, Stored
 
 _KNOWN = 16  # records after which a key is missed
 _LEAST_WAIT = 256  # records
+_STEPS = 16  # of a key's own, after which it is missed
+_AHEAD = 64  # times the wait, after which it is silent though its clock was ahead of the others'
 _EXPIRY = 1024  # times the wait that makes a key silent
 
 
 @dataclass
 class Keys(Stored):
-    """Time is counted in the feed's records, so no clock or outage can make keys look silent.
+    """Absence is counted in the feed's records, so no clock or outage can make keys look silent.
 
     A key's state is immutable bytes, so a snapshot shares those that have not changed.
     Keys that are learning lie in the cache, which any read of `blocks` clears.
@@ -61,13 +64,15 @@ class Keys(Stored):
         if now - self.swept < 4 * len(self.names) or not self.names:
             return [], []
         self.swept, names = now, list(self.names)
-        seen, gap, longest, arrivals, silent = self.cache.heads(at.INCIDENT).T
+        heads = self.cache.heads(at.HEAD)
+        seen, gap, longest, arrivals, silent = heads[:, : at.INCIDENT].T
         if now - seen.min() <= _LEAST_WAIT:
             self.silent = 0
             return [], []
-        patience = np.maximum(16 * gap, 4 * longest)
+        patience = np.maximum(_STEPS * gap, 4 * longest)
         patience = np.where(arrivals < _KNOWN, np.maximum(patience, 4 * len(names)), patience)
         overdue = (now - seen) / np.maximum(patience, _LEAST_WAIT)
+        overdue[_is_only_behind(heads, overdue)] = 0
         fallen = np.flatnonzero((overdue > 1) & (arrivals >= _KNOWN) & (silent == 0))
         for name in (names[index] for index in fallen):
             state = np.frombuffer(self.blocks[name]).copy()
@@ -99,3 +104,12 @@ class Keys(Stored):
 
     def put(self, names: list[str], states: Floats) -> None:
         self.blocks.update(zip(names, map(np.ndarray.tobytes, states), strict=True))
+
+
+def _is_only_behind(heads: Floats, overdue: Floats) -> Bools:
+    """The overdue keys [n] that event time has not passed, as when one key sends its backlog."""
+    pace, last = heads[:, at.CLOCK], heads[:, at.HEAD - 1]  # the clock ends with its last time
+    if not len(others := last[(overdue <= 1) & (pace > 0)]):
+        return np.zeros(len(heads), np.bool_)
+    excused = (overdue > 1) & (overdue < _AHEAD) & (pace > 0) & (heads[:, at.SILENT] == 0)
+    return np.asarray(excused & (others.max() - last < _STEPS * pace))

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anydensity._api.data import Table
+from streamer._config.settings import Format, Settings, choices
 from streamer._formats.messages import WRONG_FORMAT, Decoder
+from streamer._formats.points import PointTable, Rejected, table_of
 from streamer._formats.sniff import sniff
 
 _RUN = 10  # foreign messages in a row that make a problem, once any message has been read
@@ -16,9 +18,12 @@ log = logging.getLogger(__name__)
 class CheckedDecoder:
     """A `Decoder`. `problem` is set for as long as only foreign messages come."""
 
-    def __init__(self, decode: Decoder, name: str) -> None:
+    def __init__(self, decode: Decoder, settings: Settings) -> None:
         self.problem: str | None = None
-        self._decode, self._name = decode, name
+        self._decode, self._name = decode, settings.format
+        self._foreign = set(choices(Format)) - {self._name}
+        if self._name == "auto":
+            self._foreign = set() if settings.schema_registry else {"avro"}
         self._run = _RUN - 1
         self._logged: set[str] = set()
 
@@ -30,9 +35,11 @@ class CheckedDecoder:
             return table, origins
         read = {at for row, at in enumerate(origins) if row not in table.rejected}
         guesses = {at: sniff(messages[at] or b"") for at in sorted({*origins} - read)}
-        foreign = {at: name for at, name in guesses.items() if name not in (None, self._name)}
+        foreign = {at: name for at, name in guesses.items() if name in self._foreign}
         for name in foreign.values():
             text = f"messages look like {name}, but --format is {self._name}; use --format {name}"
+            if self._name == "auto":
+                text = "messages look like avro; use --schema-registry URL"
             self._run += not read
             if self._run >= _RUN:
                 self.problem = text
@@ -40,4 +47,7 @@ class CheckedDecoder:
                 self._logged.add(text)
                 log.warning("%s", text if self.problem else f"some {text} to read those")
         wrong = {row: WRONG_FORMAT for row in table.rejected if origins[row] in foreign}
+        if isinstance(table, PointTable):
+            rows = [Rejected(wrong[at]) if at in wrong else it for at, it in enumerate(table.rows)]
+            return table_of(rows), origins
         return replace(table, rejected=table.rejected | wrong), origins

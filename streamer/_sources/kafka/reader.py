@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -91,6 +91,8 @@ class Reader:
         self._step = 2**31 if batches.deliver_whole(self._consumer, self._skips) else _STEP
         self._next = dict(offsets)
         self._polled: deque[tuple[Part, deque[Any]]] = deque()  # batches, or single records
+        self._parked: deque[tuple[Part, deque[Any]]] = deque()  # those of partitions held back
+        self._held_back = self._to_hold_back = frozenset[Part]()
         self._rest = Messages()  # of a batch that is larger than a read
         self._limit = WARM_UP  # reads start here and double, so that the first answer comes soon
         self._busy = False
@@ -101,6 +103,10 @@ class Reader:
         """A bounded number of committed messages. After an error, this reader is of no use."""
         ahead, self._ahead = self._ahead, None
         return ahead.result() if ahead else self._read(timeout)
+
+    def hold_back(self, parts: Collection[Part]) -> None:
+        """From the next read that begins, read all partitions but these."""
+        self._to_hold_back = frozenset(parts)
 
     def look_ahead(self, decode: Decoder, timeout: float) -> None:
         """If more seems to wait, fetch and decode the next read on another thread.
@@ -124,7 +130,8 @@ class Reader:
     def position(self, part: Part) -> int:
         """The next offset, past the markers and aborted or compacted records that were skipped."""
         self._check_id(part[0])
-        if part not in self._rest.parts[:1] and all(part != it for it, _ in self._polled):
+        fetched = (it for it, _ in (*self._polled, *self._parked))
+        if part not in self._rest.parts[:1] and part not in fetched:
             self._next[part] = int(self._consumer.position(TopicPartition(*part), timeout_ms=0))
         return self._next[part]
 
@@ -134,9 +141,7 @@ class Reader:
 
     def _read(self, timeout: float) -> Messages:
         limit = min(self._limit, MAX_MESSAGES)
-        for part in [part for part, at in self._retry_at.items() if at <= time.monotonic()]:
-            del self._retry_at[part]
-            self._consumer.resume(TopicPartition(*part))
+        self._pause_and_resume()
         whole = self._rest if self._rest.values else self._unpack(self._gather(limit, timeout))
         messages, self._rest = whole.cut(0, limit), Messages()
         if len(whole.values) > limit:
@@ -151,6 +156,20 @@ class Reader:
             messages.reached[part] = int(messages.offsets[rows - 1]) + 1
         self._next |= messages.reached
         return messages
+
+    def _pause_and_resume(self) -> None:
+        due = {part for part, at in self._retry_at.items() if at <= time.monotonic()}
+        before, self._held_back = self._held_back, self._to_hold_back
+        if not due and before == self._held_back:
+            return
+        self._retry_at = {part: at for part, at in self._retry_at.items() if part not in due}
+        for part in self._held_back - before:
+            self._consumer.pause(TopicPartition(*part))
+        for part in (before | due) - self._held_back - self._retry_at.keys():
+            self._consumer.resume(TopicPartition(*part))
+        fetched = [*self._parked, *self._polled]
+        self._parked = deque(it for it in fetched if it[0] in self._held_back)
+        self._polled = deque(it for it in fetched if it[0] not in self._held_back)
 
     def _gather(self, limit: int, timeout: float) -> _Taken:
         """Batches or records, of one kind. Only the last takes the count past `limit`."""

@@ -5,9 +5,11 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
+import numpy as np
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from anydensity._api.base import InputError
@@ -15,6 +17,7 @@ from anydensity._api.data import Table
 from streamer._config.settings import Settings
 from streamer._formats import decoder_for
 from streamer._formats.messages import Decoder, Postponed
+from streamer._formats.points import PointTable, time_field, times_of
 from streamer._kafka import clients
 from streamer._kafka.address import Address
 from streamer._kafka.survey import Part, Survey, label
@@ -22,6 +25,7 @@ from streamer._sources.base import Delivery, Position, Status
 from streamer._sources.kafka.cursor import Cursor, offsets_in
 from streamer._sources.kafka.damage import Damage
 from streamer._sources.kafka.decoding import CheckedDecoder
+from streamer._sources.kafka.order import EventOrder
 from streamer._sources.kafka.reader import Messages, Reader, Recreated
 from streamer._sources.kafka.trial import Trial
 from streamer._sources.kafka.watcher import Watcher
@@ -37,11 +41,14 @@ class KafkaSource:
     reconcile the cursor with it, and start another reader there.
 
     The cursor moves only with what is delivered, and nothing is until a record passes the trial.
+    Records that have times are delivered in their order across partitions.
     """
+
+    live = True
 
     def __init__(self, address: Address, decode: Decoder, settings: Settings | None = None) -> None:
         self._address, self._settings = address, settings or Settings()
-        self._decode = CheckedDecoder(decode, self._settings.format)
+        self._decode = CheckedDecoder(decode, self._settings)
         self._damage = Damage(self._settings.skip_batch, address.topics)
         self._postponed: tuple[Messages, str, float] | None = None  # why, and when to try again
         self._watcher = Watcher(address, self._settings.kafka_group)
@@ -51,6 +58,7 @@ class KafkaSource:
         self._swept: Survey | None = None
         self._out_of_range: set[Part] = set()
         self._fault: str | None = None
+        self._order = EventOrder()
         self.seek({})
 
     @classmethod
@@ -94,18 +102,23 @@ class KafkaSource:
         origin = partial(_origin, messages, sources)
         if self._trial and self._withholds(self._trial, messages, table, origin):
             messages, table = Messages(), Table(0, {})
+        delivery = Delivery(table, {}, origin, lambda row: messages.values[sources[row]])
+        reached = messages.reached
+        if self._order.reached or self._has_order(table):
+            delivery, reached = self._in_order(messages, table, sources)
         if self._reader:
+            self._reader.hold_back(self._order.far_ahead())
             self._reader.look_ahead(self._decode, timeout)
-        self._cursor.advance(messages.reached)
+        self._cursor.advance(reached)
         position = self._cursor.position()
-        if position == self._delivered and not table.size:
+        if position == self._delivered and not delivery.table.size:
             return None
         self._delivered = position
-        return Delivery(table, dict(position), origin, lambda row: messages.values[sources[row]])
+        return replace(delivery, position=dict(position))
 
     def at_end(self) -> bool:
-        trial = self._trial
-        return self._cursor.at_end(trial.reached if trial else {}, self._damage.paused)
+        paused = () if self._order.waiting else self._damage.paused
+        return self._cursor.at_end(self._trial.reached if self._trial else {}, paused)
 
     def require_all_read(self) -> None:
         """Raise if `at_end` holds only because the rest cannot be used."""
@@ -146,11 +159,31 @@ class KafkaSource:
             self._cursor.lost + damage.lost,
             frozenset(map(label, damage.paused)),
             self._watcher.uncommitted,
+            bool(damage.paused or self._order.stalled),
         )
 
     def close(self) -> None:
         self._drop_reader()
         self._watcher.close()
+
+    def _has_order(self, table: Table) -> bool:
+        timed = self._settings.options.time or self._settings.window or type(table) is PointTable
+        return bool(timed) and len(self._watcher.held) > 1
+
+    def _in_order(
+        self, messages: Messages, table: Table, sources: Sequence[int]
+    ) -> tuple[Delivery, dict[Part, int]]:
+        """The rows whose turn has come by event time, and the offsets after them."""
+        options, order = self._settings.options, self._order
+        name = options.time or (time_field(table) if self._settings.window else None)
+        order.add(messages, table, np.array(sources, int), times_of(table, name, options.timezone))
+        read = self._cursor.offsets | order.reached
+        ends = self._watcher.held.items()
+        behind = [part for part, held in ends if held and read.get(part, 0) < held.stop]
+        rows, reached = order.release(behind, self._damage.paused)
+        if rows is None:
+            return Delivery(Table(0, {}), {}, str), reached
+        return Delivery(rows.table, {}, rows.origin, rows.message), reached
 
     def _withholds(
         self, trial: Trial, messages: Messages, table: Table, origin: Callable[[int], str]
@@ -210,7 +243,7 @@ class KafkaSource:
             self._drop_reader()
 
     def _drop_reader(self) -> None:
-        reader, self._reader = self._reader, None
+        reader, self._reader, self._order = self._reader, None, EventOrder()
         self._dropped_at = time.monotonic()
         if reader:
             reader.close()

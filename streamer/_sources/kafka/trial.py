@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from anydensity._api.data import FILTERED, NO_FIELD, Table, epoch_seconds, present, select
+from anydensity._api.base import base_name
+from anydensity._api.data import FILTERED, NO_FIELD, Table, present, select
 from streamer._config.settings import Settings
+from streamer._formats.points import flattened, times_of
 from streamer._kafka.survey import Part
 
 _MANY = 10  # rejected records that make a problem
@@ -74,16 +76,18 @@ class Trial:
     def _rejections(self, table: Table) -> dict[int, str]:
         """What the filter, the joiner and the learner would reject."""
         options = self._settings.options
-        table = select(table, options.where)
+        table = select(flattened(table), options.where)
         unmodelled = {*options.ignore, *options.key, options.time}
-        names = [name for name in self._fields or table.columns if name not in unmodelled]
-        reasons = dict.fromkeys(_without(table, names), NO_FIELD)
-        if self._settings.join and options.time:
+        wanted = {*map(base_name, self._fields)} | {*self._fields} or table.columns
+        names = [name for name in wanted if name not in unmodelled]
+        counted = self._settings.window  # an event needs no field but its time
+        reasons = {} if counted else dict.fromkeys(_without(table, names), NO_FIELD)
+        if (self._settings.join or self._settings.window) and not self._settings.time_assumed:
             for name in options.key:
                 reasons |= dict.fromkeys(_without(table, [name]), "no_key")
-            column = table.columns.get(options.time, np.full(table.size, np.nan))
-            untimed = np.isnan(epoch_seconds(column, options.timezone))
-            reasons |= dict.fromkeys(np.flatnonzero(untimed).tolist(), "no_time")
+            if options.time:
+                untimed = np.isnan(times_of(table, options.time, options.timezone))
+                reasons |= dict.fromkeys(np.flatnonzero(untimed).tolist(), "no_time")
         return reasons | table.rejected
 
 

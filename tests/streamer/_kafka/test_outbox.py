@@ -110,7 +110,7 @@ def test_an_executor_fails_its_task_in_place_of_dropping(down):
 def test_an_engine_that_may_not_read_is_not_stuck_takes_changes_and_stops():
     source = HttpSource()
     source.read = lambda timeout: pytest.fail("it read")
-    engine, beats = Engine(source, Options(), finite=False, may_read=lambda: False), []
+    engine, beats = Engine(source, Feed(Settings()), finite=False, may_read=lambda: False), []
     engine.watchdog.beat = lambda: beats.append(1)
     engine.connect()
     (thread := threading.Thread(target=engine.run)).start()

@@ -1,0 +1,1 @@
+"""Prometheus, and servers with its query API, as a source."""

@@ -1,0 +1,105 @@
+"""Reads whole steps of all the queries, in ranges as long as the server and the memory allow."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping
+
+from streamer._formats.points import Kind, Point, Points
+from streamer._sources.prometheus.api import Api, Reply, TooMuch, Unreachable
+
+MAX_STEPS = 10_000  # Prometheus gives a series at most 11,000 points
+PATIENCE_SECONDS = 600.0  # for a partial reply to become whole
+_FIRST_STEPS = 16
+_POINTS = 50_000  # in a range, as far as the last one tells
+_GROWTH = 4
+
+log = logging.getLogger(__name__)
+
+Steps = dict[int, list[Points]]
+"""The rows at each time, in milliseconds."""
+
+
+class Ranges:
+    """Fields in `gauges` are sure to be no counters."""
+
+    def __init__(self, api: Api, queries: Mapping[str, str], gauges: set[str], step: int) -> None:
+        self._api, self._queries, self._gauges, self._step = api, queries, gauges, step
+        self._steps, self._most = _FIRST_STEPS, float(MAX_STEPS)
+        self._partial_since: float | None = None
+        self._warned: set[str] = set()
+
+    def read(self, start: int, last: int) -> tuple[Steps, int]:
+        """Some steps from `start` to at most `last`, and the time after them."""
+        while True:
+            end = min(last, start + (self._steps - 1) * self._step)
+            try:
+                steps = self._read(start, end)
+                break
+            except TooMuch:
+                if end == start:
+                    raise
+                self._most = self._steps = max((end - start) // self._step // 2, 1)
+        points, asked = sum(map(len, steps.values())), (end - start) // self._step + 1
+        self._most = min(1.05 * self._most, MAX_STEPS)  # a limit may have been a passing one
+        fitting = asked * _POINTS // max(points, 1)
+        self._steps = max(min(_GROWTH * self._steps, fitting, int(self._most)), 1)
+        return steps, end + self._step
+
+    def _read(self, start: int, end: int) -> Steps:
+        steps: Steps = {}
+        gap, count = None, 0
+        for name, query in sorted(self._queries.items()):
+            try:
+                reply = self._api.range(query, start, end, self._step)
+            except Unreachable as error:
+                raise type(error)(f"for {name!r}, {error}") from None
+            gap = gap or reply.gap
+            count += self._add(steps, name, reply, range(start, end + 1, self._step))
+            if count > _GROWTH * _POINTS and end > start:
+                raise TooMuch("its answers hold too many points")
+        self._require_whole(gap)
+        return dict(sorted(steps.items()))
+
+    def _add(self, steps: Steps, name: str, reply: Reply, times: range) -> int:
+        """Returns the number of points. Series are sorted, so that a row keeps its place."""
+        for warning in reply.warnings or ():
+            if warning.startswith("PromQL ") and name not in self._warned:
+                self._warned.add(name)
+                log.warning("Prometheus says of %r: %s", name, warning[:300])
+        count = 0
+        for series in sorted(reply.series(), key=lambda it: sorted(it.metric.items())):
+            kind = "gauge" if name in self._gauges else _kind_of(series.metric.get("__name__", ""))
+            for seconds, text in series.values:
+                if (at := round(1000 * seconds)) in times and math.isfinite(value := _number(text)):
+                    point = Point(name, series.metric, {"": value}, at / 1000, kind)
+                    steps.setdefault(at, []).append(Points([point]))
+                    count += 1
+        return count
+
+    def _require_whole(self, gap: str | None) -> None:
+        """A partial reply would make hosts look silent, so it is asked for again for a while."""
+        if gap is None:
+            self._partial_since = None
+            self._warned.discard("")
+            return
+        self._partial_since = self._partial_since or time.monotonic()
+        if time.monotonic() - self._partial_since < PATIENCE_SECONDS:
+            raise Unreachable(f"its answer is partial: {gap}")
+        if "" not in self._warned:
+            self._warned.add("")
+            log.warning("Prometheus's answers stay partial (%s); reading them as they are", gap)
+
+
+def _kind_of(metric: str) -> Kind:
+    """Functions drop a metric's name, so one that still has it is as its exporter gave it."""
+    if metric.endswith("_total"):
+        return "counter"
+    return "unknown" if metric.endswith(("_count", "_sum", "_bucket")) else "gauge"
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
