@@ -1,21 +1,21 @@
-"""A real Prometheus on a free loopback port."""
+"""A real Prometheus, VictoriaMetrics and node_exporter, on free loopback ports."""
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.broker import free_port
+from tests.broker import eventually, free_port
 from tests.programs import require
 
 
 @contextmanager
-def prometheus(folder, config):
+def prometheus(folder, config, *flags, port=None):
     """Gives a function that asks a route of the API for its `data`; None until it answers."""
     require("prometheus")
     (folder / "prometheus.yml").write_text(json.dumps(config))
-    listen = f"127.0.0.1:{free_port()}"
+    listen = f"127.0.0.1:{port or free_port()}"
 
     def ask(route, **parameters):
         try:
@@ -27,9 +27,62 @@ def prometheus(folder, config):
 
     # Debian's build defaults to the system's own configuration and data.
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
-    command.append(f"--web.listen-address={listen}")
+    command += [f"--web.listen-address={listen}", *flags]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
         try:
             yield ask
+        finally:
+            process.kill()
+
+
+def backfill(folder, samples):
+    """Write OpenMetrics lines into the data of a Prometheus that will run in `folder`."""
+    require("promtool")
+    (folder / "samples.txt").write_text("".join(samples) + "# EOF\n")
+    command = "promtool", "tsdb", "create-blocks-from", "openmetrics", "samples.txt", "data"
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+@contextmanager
+def victoria_metrics(folder, samples):
+    """One that holds these lines. Gives its port."""
+    require("victoria-metrics")
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = ["victoria-metrics", f"-httpListenAddr=127.0.0.1:{port}", "-storageDataPath=data"]
+    command.append("-search.maxPointsPerTimeseries=100")
+
+    def imported():
+        with suppress(httpx.TransportError), httpx.Client(base_url=url, trust_env=False) as http:
+            http.post("/api/v1/import/prometheus", content="".join(samples)).raise_for_status()
+            return True
+
+    def searchable():
+        httpx.get(f"{url}/internal/force_flush", trust_env=False)
+        query = {
+            "query": 'sum(count_over_time({__name__!=""}[1d]) keep_metric_names)',
+            "nocache": 1,
+        }
+        found = httpx.get(f"{url}/api/v1/query", params=query, trust_env=False).json()
+        return [it["value"][1] for it in found["data"]["result"]] == [str(len(samples))]
+
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(imported)
+            eventually(searchable)
+            yield port
+        finally:
+            process.kill()
+
+
+@contextmanager
+def node_exporter():
+    """Of this machine. Gives its address."""
+    require("prometheus-node-exporter")
+    address = f"127.0.0.1:{free_port()}"
+    command = ["prometheus-node-exporter", f"--web.listen-address={address}"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield address
         finally:
             process.kill()

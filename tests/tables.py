@@ -1,8 +1,11 @@
 """Tables as plain records, for comparing."""
 
+from streamer._formats.points import flattened
+
 
 def records_of(table):
     """Each row as a dict of its present values, or as the reason why it was rejected."""
+    table = flattened(table)
     columns = dict(table.columns)
     rows = [
         {name: v for name, column in columns.items() if (v := column[row]) is not None and v == v}

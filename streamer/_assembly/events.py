@@ -43,7 +43,6 @@ class _Key(msgspec.Struct):
 
 
 class _State(msgspec.Struct):
-    keys: list[_Key] = []
     first: float | None = None  # the time of the first event
     events: int = 0  # since the keys were last compared
 
@@ -97,16 +96,16 @@ class EventWindows:
         return msgspec.to_builtins(Fields(self._fields.roles, shared=self._fields.shared))
 
     def export(self) -> Any:
-        self._state.keys = list(self._keys.values())
-        own = {"state": self._state, "fields": self._fields}
+        own = {"keys": [*self._keys.values()], "state": self._state, "fields": self._fields}
         return self._placer.export() | msgspec.to_builtins(own, str_keys=True)
 
     def restore(self, learned: Any, state: Any) -> None:
         self._fields = msgspec.convert(state["fields"] if state else learned or {}, Fields)
         if state:
             self._placer.restore(state)
-            self._state = msgspec.convert(state["state"], _State, str_keys=True)
-            self._keys = {it.key: it for it in self._state.keys}
+            self._state = msgspec.convert(state["state"], _State)
+            keys = msgspec.convert(state["keys"], list[_Key], str_keys=True)
+            self._keys = {it.key: it for it in keys}
 
     def _arrive(self, key: Key, seconds: float, origin: str, out: Output) -> _Key:
         number = number_of(seconds, self._width)

@@ -133,7 +133,7 @@ class Feed:
         out = Output()
         if delivery:
             position = delivery.position
-            delivery = replace(delivery, table=_matching(delivery.table, self.options))
+            delivery = replace(delivery, table=matching(delivery.table, self.options))
             self._recognise(delivery.table)
             if not self.assembles:
                 return [replace(delivery, table=flattened(delivery.table))]
@@ -234,7 +234,7 @@ class Feed:
             stage.wait(now - self._troubled, out)
 
 
-def _matching(table: Table, options: Options) -> Table:
+def matching(table: Table, options: Options) -> Table:
     """With the rows that `--where` leaves out rejected."""
     if not (options.where and isinstance(table, PointTable)):
         return select(table, options.where)

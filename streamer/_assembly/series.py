@@ -17,6 +17,7 @@ from streamer._formats.points import Point, field_name
 
 MAX_NOTES = 1024
 _MAX_METERS = 16_384  # and as many measurements
+_IDENTITIES = 16_384  # that are cached
 _CORE_TAGS = ("cpu", "core", "cpu.logical_number")
 _CORE, _ALL_CORES = re.compile(r"(?:cpu|core)?\d+"), re.compile(r"(?i)(?:cpu-|_)?total|all")
 _ABSENT = 128  # of its key's windows, after which a series is forgotten
@@ -51,6 +52,13 @@ class History(msgspec.Struct, array_like=True):
     windows: int = 0
     seen: int = 0  # the feed's count of windows
 
+    def forget(self, before: float) -> None:
+        """The series that have long been absent, and the readings from `before` this time."""
+        oldest = self.windows - _ABSENT
+        self.series = {name: it for name, it in self.series.items() if it.seen > oldest}
+        for series in self.series.values():
+            series.readings = {name: it for name, it in series.readings.items() if it[0] >= before}
+
 
 class Catalog(msgspec.Struct):
     """What all keys share, by measurement."""
@@ -68,7 +76,7 @@ class SeriesReader:
         self.histories: dict[Key, History] = {}  # the longest idle first
         self.changed: set[str] = set()
         self._key, self._width, self._transforms = frozenset(key), width, transforms
-        self._identity = lru_cache(2**14)(self._identify)
+        self._identity = lru_cache(_IDENTITIES)(self._identify)
         self._windows = 0
 
     def restore(self, histories: dict[Key, History]) -> None:
@@ -101,8 +109,7 @@ class SeriesReader:
                     repeats.setdefault(name, [values[name]]).append(found[name])
             values |= found
         if history.windows % _TIDYING == 0:
-            oldest = history.windows - _ABSENT
-            history.series = {name: it for name, it in history.series.items() if it.seen > oldest}
+            history.forget(points[0].time - _ABSENT * self._width)
         return values | {name: math.fsum(some) / len(some) for name, some in repeats.items()}
 
     def tidy(self, max_keys: int, kept: Collection[str]) -> None:

@@ -54,6 +54,17 @@ class Output:
         return Delivery(table, position, origin, message, self.leaving.get(start, ()))
 
 
+def of_keys(state: Any, wanted: Callable[[Key], bool]) -> Any:
+    """A stage's exported `state`, with only these keys in each of its lists by key."""
+    if not isinstance(state, dict):
+        return state
+    lists = {
+        name: [it for it in state[name] if wanted(it["key"] if isinstance(it, dict) else it[0])]
+        for name in state.keys() & {"windows", "last", "histories", "keys"}
+    }
+    return state | lists
+
+
 class Stage(Protocol):
     """Builds records from rows. Only `wait` may depend on the clock, or on how rows are cut."""
 

@@ -59,18 +59,18 @@ class Windows(Generic[_W]):
         self._numbers: dict[Key, list[int]] = {}  # of each key's open windows, sorted
         self._touched: dict[tuple[Key, int], float] = {}
         self._last: dict[Key, tuple[int, int]] = {}  # a key's last closed window, and its rows
-        self._size = self._checked = 0
+        self._size = self._check_at = 0
 
     def __len__(self) -> int:
         return len(self._open)
 
     def export(self) -> dict[str, Any]:
         state = {"windows": [*self._open.values()], "last": [*self._last.items()]}
-        state["counts"] = [self.passed, self._checked]
+        state["counts"] = [self.passed, self._check_at]
         return dict(msgspec.to_builtins(state))
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.passed, self._checked = state.get("counts", (0, 0))
+        self.passed, self._check_at = state.get("counts", (0, 0))
         self._last = dict(msgspec.convert(state.get("last", ()), list[tuple[Key, tuple[int, int]]]))
         for window in state["windows"]:
             self._add(msgspec.convert(window, self._kind))
@@ -84,7 +84,7 @@ class Windows(Generic[_W]):
         while self._numbers[key][0] + 2 <= number:
             self._close(key, self._numbers[key][0])
             self.passed += 1
-        if self.passed >= self._checked + len(self._numbers):
+        if self.passed >= self._check_at:
             self._close_abandoned(window)
         return window
 
@@ -114,7 +114,8 @@ class Windows(Generic[_W]):
             self._close(window.key, window.number)
 
     def _close_abandoned(self, newest: _W) -> None:
-        self._checked, keys = self.passed, len(self._numbers)
+        keys = max(sum(len(it) > 1 for it in self._numbers.values()), 1)  # those that come again
+        self._check_at = self.passed + max(keys, len(self._numbers) // _ROUNDS)
         stale = (it for it in self._open.values() if self.passed - it.passed > keys)
         for window in _by_time(stale):
             rounds = _ROUNDS_IF_FULL if self._is_full(window) else _ROUNDS

@@ -39,15 +39,13 @@ def spark(
 
 def _refuse_unsupported(settings: Settings) -> None:
     options = settings.options
-    if "://" not in str(settings.source):
+    if "://" not in str(settings.source) or str(settings.source).startswith("prometheus"):
         raise InputError(f"spark reads a Kafka topic, not {settings.source!r}; use serve or replay")
     if not settings.state:
         raise InputError("spark needs --state DIR, for its checkpoints and the model's")
     unsupported = {
         "--target": options.target,
-        "--join": settings.join,
         "--replica-of": settings.replica_of,
-        "a rule with a transform": options.transforms,
         f"--alert-rate {options.alert_rate}": options.alerts.per_second,
         "--memory without --key": options.memory and not options.key,
         "--kafka-cert": settings.kafka_cert,

@@ -33,7 +33,7 @@ def _records(message: bytes) -> list[object]:
     if (data := _parse(message)) is None:
         return [Rejected("bad_otlp")]
     rows: dict[object, Points] = {}
-    size = 0
+    size, stale = 0, False
     for resource in data.resource_metrics:
         shared = _attributes(resource.resource.attributes)
         if len(shared) > MAX_RECORD_FIELDS:
@@ -41,13 +41,16 @@ def _records(message: bytes) -> list[object]:
         metrics = (metric for scope in resource.scope_metrics for metric in scope.metrics)
         owner = frozenset(shared.items())
         for name, values, kind, point in chain.from_iterable(map(_measured, metrics)):
+            if point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
+                stale = True
+                continue
             own, time = _attributes(point.attributes), point.time_unix_nano or None
             row = rows.setdefault((owner, frozenset(own.items()), time), Points())
             if not row and (size := size + len(shared) + len(own)) > _MAX_VALUES:
                 return [Rejected("too_large")]
             tags = row[0].tags if row else shared | own
             row.append(Point(name, tags, values, time, kind, point.start_time_unix_nano))
-    return [*rows.values()] if data.resource_metrics else [Rejected("empty")]
+    return [*rows.values()] if rows or stale else [Rejected("empty")]
 
 
 def _parse(message: bytes) -> Any:
@@ -71,25 +74,24 @@ def _attributes(pairs: Iterable[Any]) -> dict[str, object]:
 
 
 def _measured(metric: Any) -> Iterator[tuple[str, dict[str, Any], Kind, Any]]:
-    """The name, the values and their kind, and the data point, for each that is not stale."""
+    """The name, the values and their kind, and the data point."""
     if not (shape := metric.WhichOneof("data")):
         return
     data = getattr(metric, shape)
     delta = getattr(data, "aggregation_temporality", None) == AGGREGATION_TEMPORALITY_DELTA
     for point in data.data_points:
-        if not point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
-            for values, kind in _values(shape, data, delta, point):
-                if values:
-                    yield metric.name, values, kind, point
+        for values, kind in _values(shape, data, delta, point):
+            if values or point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
+                yield metric.name, values, kind, point
 
 
 def _values(
     shape: str, data: Any, delta: bool, point: Any
 ) -> Iterator[tuple[dict[str, Any], Kind]]:
     if shape in ("gauge", "sum"):
-        if which := point.WhichOneof("value"):
-            rises = shape == "sum" and data.is_monotonic
-            yield {"": getattr(point, which)}, "delta" if delta else "counter" if rises else "gauge"
+        which, rises = point.WhichOneof("value"), shape == "sum" and data.is_monotonic
+        values = {"": getattr(point, which)} if which else {}
+        yield values, "delta" if delta else "counter" if rises else "gauge"
         return
     has_sum = shape == "summary" or point.HasField("sum")
     totals = {"count": point.count} | ({"sum": point.sum} if has_sum else {})

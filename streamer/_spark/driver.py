@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -66,6 +67,7 @@ class _Progress(msgspec.Struct):
     shards: int = 0
     reverts: int = 0
     keys: dict[str, int] = {}
+    start: Any = None  # the feed's state at the hand-over, until the shards have taken it
 
 
 class _Batch(NamedTuple):
@@ -144,6 +146,7 @@ class Driver(Engine):
         if self._until_end and self._kafka.at_end():
             return
         progress = self._progress
+        self._fit_plan()
         if progress.run and self._folder.committed() not in (progress.batch - 1, progress.batch):
             log.warning("Spark's checkpoint is not the model's; it starts anew, and so do the keys")
             progress.run = ""
@@ -153,6 +156,7 @@ class Driver(Engine):
         if not progress.run:
             self._incidents.keep_only(open_in(self.learner) if self._plan.sharded else ())
             self._progress = _Progress(f"run-{secrets.token_hex(6)}", shards=self._plan.shards)
+            self._progress.start = progress.start or self._give_up_feed()
             self._position, self._unsaved = self._kafka.advance_to({}), True
         if self._checkpoint():
             self._current = self.view, self._progress.reverts
@@ -165,6 +169,20 @@ class Driver(Engine):
                 log.info("Spark reads on from record %d", self.learner.records)
         else:
             self._retry_at = time.monotonic() + RETRY_SECONDS
+
+    def _fit_plan(self) -> None:
+        """To the key and time that the feed has shown."""
+        found, settings = self.learner.options, self._plan.settings
+        options = replace(settings.options, key=found.key, time=found.time)
+        assembles = self.feed.assembles or bool(found.transforms)
+        settings = replace(settings, options=options)
+        self._plan = replace(self._plan, settings=settings, assembles=assembles)
+
+    def _give_up_feed(self) -> Any:
+        """Its state, for the shards. The driver keeps only what gives fields their names."""
+        state = {"recipe": msgspec.to_builtins(self.feed.recipe), "stage": self.feed.export()}
+        self.feed.resume(self.feed.options, self.feed.recipe)
+        return state if self._plan.assembles else None
 
     def _note_failure(self, why: str) -> None:
         problem, self._query = f"Spark failed: {why}", None
@@ -189,7 +207,7 @@ class Driver(Engine):
             time.sleep(READ_SECONDS)
         began, (view, reverts) = time.monotonic(), self._current
         with self._timer("spark"):
-            make = partial(self._model, view, f"{progress.run}/{batch}")
+            make = partial(self._model, view, progress, batch, folder.ends(batch))
             try:
                 packets = self._plan.run(frame, folder.model(batch, reverts, make))
             except Exception as error:  # a long trace overflows the stack of Spark's thread
@@ -204,9 +222,16 @@ class Driver(Engine):
             time.sleep(RETRY_SECONDS)
         done.result()
 
-    def _model(self, view: View, name: str) -> bytes:
+    def _model(self, view: View, progress: _Progress, batch: int, ends: dict[Part, int]) -> bytes:
         history = {} if self._plan.settings.alert_backlog else self._kafka.unread_history()
-        batch_info = {"name": name, "history": {label(part): end for part, end in history.items()}}
+        ended = self._until_end and self._kafka.ends_at(ends)
+        batch_info = {
+            "name": f"{progress.run}/{batch}",
+            "history": {label(part): end for part, end in history.items()},
+            "behind": [] if ended else [*map(label, self._kafka.behind(ends))],
+            "ended": ended,
+            "start": progress.start,
+        }
         return modelfile.dumps(view.snapshot.learner, batch_info)
 
     def _absorb(self, progress: _Progress, batch: _Batch, learner: Learner) -> None:
@@ -218,6 +243,7 @@ class Driver(Engine):
             report = merged(batch.packets)
             count_alerts(learner, report.counts["alerts"], report.last_incident)
             self._record_report(report)
+            progress.start = None if report.stats else progress.start
             if report.stats and learner.options.key:
                 report.stats.inform(learner)
                 progress.keys = {it: report.stats.keys[it] for it in self.view.description["keys"]}

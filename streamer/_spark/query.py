@@ -56,11 +56,12 @@ class QueryPlan:
     settings: Settings
     address: Address
     max_batch: int
+    assembles: bool = False  # whether records need their keys' earlier rows
 
     @property
     def sharded(self) -> bool:
-        """Whether detectors outlive a batch, as keys and incidents need."""
-        return bool(self.settings.options.key or self.settings.incidents)
+        """Whether detectors outlive a batch, as keys, incidents and assembly need."""
+        return bool(self.settings.options.key or self.settings.incidents or self.assembles)
 
     @property
     def shards(self) -> int:
@@ -105,9 +106,8 @@ class QueryPlan:
             "offset",
         )
         if self.sharded:
-            sharded = stream.mapInArrow(
-                partial(tasks.split_by_shard, self.settings, shards), tasks.PACKETS
-            )
+            split = tasks.split_rows if self.assembles else tasks.split_by_shard
+            sharded = stream.mapInArrow(partial(split, self.settings, shards), tasks.PACKETS)
             step = partial(tasks.update_shard, self.settings, shards)
             stream = sharded.groupBy("shard").applyInPandasWithState(
                 step, tasks.PACKETS, "keys binary", "append", "NoTimeout"

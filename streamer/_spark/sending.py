@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,21 +42,24 @@ def origin(topics: tuple[str, ...], arrival: Ints) -> str:
 
 
 class TaskAlerts:
-    """One task's alerts and events. `arrivals` [n, 5] name the rows that the next are about.
+    """One task's alerts and events. `origin` names the rows that the next are about.
 
     An event that no row raised gets the batch's `latest` time.
     """
 
-    def __init__(
-        self, topics: dict[str, Address], batch_info: dict[str, Any], latest: float = np.nan
-    ) -> None:
-        self.arrivals, self._latest = NO_ARRIVALS, None if np.isnan(latest) else float(latest)
-        self._topics, self._batch_info = topics["source"].topics, batch_info
+    def __init__(self, topics: dict[str, Address], batch_info: dict[str, Any]) -> None:
+        self.origin: Callable[[int], str] = str
+        self.latest = np.nan
+        self.topics, self._batch_info = topics["source"].topics, batch_info
         self._outbox = outbox(topics["alerts"], "alerts") if "alerts" in topics else None
         self._alerts = Alerts(self._outbox, self._is_history)
         self._before = self._outbox.sent if self._outbox else 0
         self._raised = self._last_incident = 0
         self._events: list[tuple[Body, bool]] = []
+
+    def take_origins(self, arrivals: Ints) -> None:
+        """From `arrivals` [n, 5]."""
+        self.origin = lambda row: origin(self.topics, arrivals[row])
 
     def send(self, raised: Raised) -> None:
         self._raised += sum(not alert.silent for alert in raised.alerts)
@@ -66,7 +70,7 @@ class TaskAlerts:
             place = self._origin(event.row)
             body = body_of(event, place, in_file=False)
             if event.row < 0:
-                body["time"] = self._latest
+                body["time"] = None if np.isnan(self.latest) else float(self.latest)
             self._events.append((body, self._is_history(place)))
         if self._outbox and not self._outbox.make_room():
             deliver(self._outbox)
@@ -82,7 +86,7 @@ class TaskAlerts:
         return Report(None, None, counts, self._last_incident, blamed, recent, self._events)
 
     def _origin(self, row: int) -> str:
-        return origin(self._topics, self.arrivals[row]) if row >= 0 else self._batch_info["name"]
+        return self.origin(row) if row >= 0 else self._batch_info["name"]
 
     def _is_history(self, place: str) -> bool:
         if place == self._batch_info["name"]:

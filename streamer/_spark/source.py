@@ -57,6 +57,10 @@ class SparkSource(KafkaSource):
         self._surveyed, known, self._known = survey, self._known, self._cursor.position()
         return any(known.get(f"{name}/id", it) != it for name, it in survey.topic_ids.items())
 
+    def ends_at(self, offsets: dict[Part, int]) -> bool:
+        """Whether it would be `at_end` there."""
+        return self._cursor.at_end(offsets, ())
+
     def advance_to(self, offsets: dict[Part, int]) -> Position:
         """Move forward to where Spark has read, and give the position to checkpoint."""
         self._cursor.advance({it: max(at, self.offsets.get(it, 0)) for it, at in offsets.items()})

@@ -100,7 +100,7 @@ class EventOrder:
         self._slowest = min(fronts, key=fronts.__getitem__, default=None)
         if not (rows := self._rows):
             return None, dict(self.reached)
-        turns = _turns(rows)
+        turns = turns_of(rows.times, rows.parts)[np.arange(len(rows.times)) - rows.places]
         due = turns <= min(fronts.values(), default=np.inf)
         going, staying = np.flatnonzero(due), np.flatnonzero(~due)
         if len(going):
@@ -141,14 +141,13 @@ def believable(times: Floats) -> tuple[Floats, float]:
     return np.where(behind, np.nan, times), float(times[near][-1])
 
 
-def _turns(rows: Rows) -> Floats:
-    """When each row is due: the earliest time from its message on, in its partition.
+def turns_of(times: Floats, parts: Ints) -> Floats:
+    """When each row [n] is due: the earliest time from it on, in its partition.
 
     So a clock that is ahead holds up nothing that follows it.
     """
-    turns, by_part = np.empty(len(rows.times)), np.argsort(rows.parts, kind="stable")
-    for own in np.split(by_part, np.flatnonzero(np.diff(rows.parts[by_part])) + 1):
-        earliest = np.fmin.accumulate(rows.times[own][::-1])[::-1]
-        earliest = np.maximum.accumulate(np.where(np.isnan(earliest), -np.inf, earliest))
-        turns[own] = earliest[np.arange(len(own)) - rows.places[own]]
+    turns, by_part = np.empty(len(times)), np.argsort(parts, kind="stable")
+    for own in np.split(by_part, np.flatnonzero(np.diff(parts[by_part])) + 1):
+        earliest = np.fmin.accumulate(times[own][::-1])[::-1]
+        turns[own] = np.maximum.accumulate(np.where(np.isnan(earliest), -np.inf, earliest))
     return turns

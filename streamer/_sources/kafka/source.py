@@ -141,6 +141,11 @@ class KafkaSource:
         """Whether all of the history that can be read has been delivered."""
         return self.unread_history().keys() <= self._damage.paused.keys()
 
+    def behind(self, offsets: dict[Part, int]) -> list[Part]:
+        """The partitions that hold messages beyond these offsets, or else the cursor's."""
+        read, ends = self._cursor.offsets | offsets, self._watcher.held.items()
+        return [part for part, held in ends if held and read.get(part, 0) < held.stop]
+
     def checkpointed(self, position: Position) -> None:
         self._watcher.commit(offsets_in(position))
 
@@ -177,10 +182,7 @@ class KafkaSource:
         options, order = self._settings.options, self._order
         name = options.time or (time_field(table) if self._settings.window else None)
         order.add(messages, table, np.array(sources, int), times_of(table, name, options.timezone))
-        read = self._cursor.offsets | order.reached
-        ends = self._watcher.held.items()
-        behind = [part for part, held in ends if held and read.get(part, 0) < held.stop]
-        rows, reached = order.release(behind, self._damage.paused)
+        rows, reached = order.release(self.behind(order.reached), self._damage.paused)
         if rows is None:
             return Delivery(Table(0, {}), {}, str), reached
         return Delivery(rows.table, {}, rows.origin, rows.message), reached

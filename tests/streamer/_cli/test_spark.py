@@ -17,19 +17,17 @@ TOPIC = "kafka://127.0.0.1:1/t"
         ([TOPIC], "needs --state"),
         (["rows.csv", "--state", "s"], "reads a Kafka topic"),
         ([TOPIC, "--state", "s", "--target", "y"], "--target does not work on Spark"),
-        ([TOPIC, "--state", "s", "--time", "t", "--join", "1s"], "--join does not"),
+        (["prometheus://127.0.0.1:1", "--state", "s"], "reads a Kafka topic"),
         ([TOPIC, "--state", "s", "--time", "t", "--memory", "1h"], "--memory without --key"),
         ([TOPIC, "--state", "s", "--time", "t", "--alert-rate", "9/day"], "9/day does not"),
         ([TOPIC, "--state", "s", "--replica-of", TOPIC], "--replica-of does not"),
         ([TOPIC, "--state", "s", "--kafka-cert", "c.pem"], "--kafka-cert does not"),
-        ([TOPIC, "--state", "s", "--config", "rules.toml"], "transform does not"),
         ([TOPIC, "--state", "s", "--conf", "spark.x"], "expected KEY=VALUE"),
         ([TOPIC, "--state", "s", "--max-batch", "0"], "--max-batch"),
     ],
 )
 def test_a_refusal_is_one_line(arguments, words, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "rules.toml").write_text('[rules.bytes]\ntransform = "rate"\n')
     assert main(["spark", "--master", "local", *arguments]) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert words in line

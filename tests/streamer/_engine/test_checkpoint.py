@@ -13,6 +13,7 @@ from anydensity._storage.migrations import VERSION
 from streamer._engine.checkpoint import StateFolder
 from streamer._engine.loop import Engine, UnsavedError
 from streamer._sources.file import FileSource
+from tests.assembly import feed_of
 from tests.daemon import telemetry
 from tests.stored import edited
 
@@ -25,7 +26,7 @@ def learn(tmp_path):
         path = tmp_path / name
         path.write_text("".join(json.dumps(it) + "\n" for it in telemetry(600)[:count]))
         with closing(StateFolder(tmp_path / state, reset_on_mismatch=reset)) as folder:
-            engine = Engine(FileSource(str(path)), Options(**options), state=folder)
+            engine = Engine(FileSource(str(path)), feed_of(Options(**options)), state=folder)
             engine.run(until_end=True)
         return engine
 

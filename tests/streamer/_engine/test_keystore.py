@@ -10,11 +10,11 @@ import pytest
 
 from anydensity import load
 from anydensity._errors import InputError
-from anydensity._options import Options
 from anydensity._state import clone
 from anydensity._storage import modelfile
 from streamer._engine.checkpoint import Bookmark, StateFolder
 from streamer._engine.history import SnapshotHistory
+from tests.assembly import feed_of
 from tests.fleets import HOSTS, OPTIONS, learn, learned
 
 
@@ -47,7 +47,7 @@ def sizes(path):
 
 def restored(path):
     with closing(StateFolder(path)) as state:
-        found = state.restore(OPTIONS)
+        found = state.restore(feed_of(OPTIONS))
     assert found.bookmark.position == {"row": found.learner.records}
     return modelfile.dumps(found.learner)
 
@@ -59,7 +59,7 @@ def test_only_the_changed_keys_are_written_even_after_a_restart(state, learner):
     assert save(state, learner) < whole / 90
     state.close()
     with closing(StateFolder(state.path)) as again:
-        resumed = again.restore(OPTIONS).learner
+        resumed = again.restore(feed_of(OPTIONS)).learner
         for it in (learner, resumed):
             learn(it, range(3, 9), 101)
         assert save(again, resumed) < whole / 90
@@ -82,7 +82,7 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(state, learner, tmp_
     for step in count():
         path = shutil.copytree(state.path, tmp_path / str(step))
         with closing(StateFolder(path)) as copy, monkeypatch.context() as patch:
-            learn(resumed := copy.restore(OPTIONS).learner, range(200, 400), 110)
+            learn(resumed := copy.restore(feed_of(OPTIONS)).learner, range(200, 400), 110)
             calls, finished = count(), False
 
             def dying(call, step=step, calls=calls):
@@ -99,7 +99,7 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(state, learner, tmp_
                 written, finished = save(copy, resumed), True
         outcomes.append([old, modelfile.dumps(learner)].index(restored(path)))
         with closing(StateFolder(path)) as copy:  # and the next one clears what was left
-            resumed = copy.restore(OPTIONS).learner
+            resumed = copy.restore(feed_of(OPTIONS)).learner
             save(copy, resumed), save(copy, resumed)
         assert set(sizes(path)) == modelfile.segments_of(copy.newest.read_bytes())
         if finished:
@@ -155,7 +155,7 @@ def test_a_reset_archives_the_keys_with_their_checkpoints(state, learner):
     save(state, learner)
     state.close()
     with closing(StateFolder(state.path, reset_on_mismatch=True)) as again:
-        assert again.restore(Options()) is None
+        assert again.restore(feed_of()) is None
     [archive] = state.path.glob("archive-*")
     assert not sizes(state.path)
     assert restored(archive) == modelfile.dumps(learner)

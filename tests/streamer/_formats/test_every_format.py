@@ -14,7 +14,7 @@ from tests.streamer._formats.test_avro import record
 from tests.streamer._formats.test_otlp import binary, metric, request
 from tests.tables import records_of
 
-FORMATS = choices(Format)
+FORMATS = [name for name in choices(Format) if name != "auto"]
 SCHEMA = record("R", host="string", load={"type": "map", "values": ["null", "double"]})
 OTLP = request([metric("load", "gauge", {"asDouble": 0.5})], host="a")
 CONNECT = {"schema": {"fields": [{"field": "a"}]}, "payload": {"a": [1]}}
@@ -35,7 +35,8 @@ def decoders():
     with registry() as server:
         server.add(1, SCHEMA)
         yield {
-            name: decoder_for(Settings(format=name, schema_registry=server.url)) for name in FORMATS
+            name: decoder_for(Settings(format=name, schema_registry=server.url))
+            for name in choices(Format)
         }
 
 
@@ -62,7 +63,7 @@ def test_a_damaged_message_never_raises_nor_harms_its_neighbours(decoders, name,
 @pytest.mark.parametrize("chosen", FORMATS)
 @pytest.mark.parametrize(("name", "message"), SAMPLES, ids=IDS)
 def test_another_format_than_the_one_set_is_named(decoders, chosen, name, message):
-    decode = CheckedDecoder(decoders[chosen], chosen)
+    decode = CheckedDecoder(decoders[chosen], Settings(format=chosen))
     table, _ = decode([message])
     if chosen == name:
         assert (decode.problem, table.rejected) == (None, {})
@@ -73,7 +74,21 @@ def test_another_format_than_the_one_set_is_named(decoders, chosen, name, messag
         assert decode.problem is None
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(samples=st.lists(st.sampled_from([*SAMPLES, ("json", None)]), min_size=1, max_size=8))
+def test_auto_reads_each_message_as_its_own_format_does(decoders, samples):
+    table, origins = decoders["auto"]([message for _, message in samples])
+    assert records_of(table) == [records_of(decoders[name]([it])[0])[0] for name, it in samples]
+    assert list(origins) == list(range(len(samples)))
+
+
+def test_auto_asks_for_a_registry_when_it_meets_avro():
+    decode = CheckedDecoder(decoder_for(Settings()), Settings())
+    assert records_of(decode([dict(SAMPLES)["avro"]])[0]) == ["wrong_format"]
+    assert decode.problem.endswith("use --schema-registry URL")
+
+
+@pytest.mark.parametrize("name", choices(Format))
 @pytest.mark.parametrize("unit", [b"[", b'{"a":', b'm s="x\n', b"a,", b"\\", b"\x0a\x7f"])
 def test_a_large_repetitive_message_is_rejected(decoders, name, unit):
     table, _ = decoders[name]([unit * 20_000, b"x" * (4 * 2**20 + 1)])

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from anydensity._options import Options
 from streamer._engine.loop import Engine
 from streamer._files import outbox
 from streamer._files.outbox import Outbox, OutboxMessage
@@ -14,6 +13,7 @@ from streamer._kafka.writer import TopicWriter
 from streamer._sinks import outputs
 from streamer._sources.http import HttpSource
 from streamer._spark import sending
+from tests.assembly import feed_of
 from tests.broker import eventually
 
 
@@ -110,7 +110,7 @@ def test_an_executor_fails_its_task_in_place_of_dropping(down):
 def test_an_engine_that_may_not_read_is_not_stuck_takes_changes_and_stops():
     source = HttpSource()
     source.read = lambda timeout: pytest.fail("it read")
-    engine, beats = Engine(source, Feed(Settings()), finite=False, may_read=lambda: False), []
+    engine, beats = Engine(source, feed_of(), finite=False, may_read=lambda: False), []
     engine.watchdog.beat = lambda: beats.append(1)
     engine.connect()
     (thread := threading.Thread(target=engine.run)).start()

@@ -115,11 +115,13 @@ def test_line_protocol_is_joined_across_partitions(broker, serve):
             for n, row in rows
         ]
         broker.send(topic, [line.encode() for line in lines], partition, linger_ms=50)
-    flags = "--format=influx", "--key=host", "--time=timestamp"
-    _, log, learner = serve(broker.url(topic), *flags, "--join=10s")
+    _, log, learner = serve(broker.url(topic))
+    assert "--key host --time timestamp --join 10s" in log
     assert (learner.records, learner.rejected) == (600, {}), log
     assert {"cpu.v", "power.v"} <= set(learner.schema.names)
-    assert "--join 10s, not --join unset" in serve(broker.url(topic), *flags)[1]
+    assert "--join 10s, not --join unset" in serve(broker.url(topic), "--join=none")[1]
+    flags = "--format=influx", "--key=host", "--time=timestamp", "--join=10s"
+    assert serve(broker.url(topic), *flags)[2].records == 600
 
 
 def test_avro_waits_for_its_registry_and_skips_nothing(broker):

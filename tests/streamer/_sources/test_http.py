@@ -7,11 +7,11 @@ import pytest
 
 from anydensity._data.table import Table
 from anydensity._model.scores import Scores
-from anydensity._options import Options
 from streamer._engine.checkpoint import StateFolder
 from streamer._engine.loop import Engine
 from streamer._files import appendlog
 from streamer._sources import http, journal
+from tests.assembly import feed_of
 from tests.broker import eventually
 
 TABLE = Table.from_records([{"x": 1}])
@@ -139,7 +139,7 @@ def test_a_full_journal_refuses_posts_until_the_engine_has_freed_it(tmp_path, mo
     ):
         engine = Engine(
             source,
-            Options(),
+            feed_of(),
             finite=False,
             state=state,
             checkpoint_every=3600,

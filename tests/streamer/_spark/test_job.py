@@ -10,6 +10,7 @@ import numpy as np
 
 from streamer._cli import main
 from streamer._spark.driver import WARM_UP
+from tests.assembly import START, Run, telegraf
 from tests.broker import eventually
 from tests.daemon import TIMEOUT, events_in, running
 from tests.sparks import batches, descendants, gone, reach
@@ -147,3 +148,30 @@ def test_without_keys_one_incident_lasts_from_the_warm_up_through_batches(broker
     assert [it.get("reason") for it in ends] == [None, "recovered"] * 2
     assert ends[0]["incident"] == ends[1]["incident"] != ends[2]["incident"] == ends[3]["incident"]
     assert ends[1]["time"] >= records[WARM_UP + 40]["time"]
+
+
+def test_shards_assemble_the_records_that_the_daemon_does(broker, tmp_path):
+    topic, path, hosts = broker.topic(2), tmp_path / "incidents.jsonl", 24
+
+    def send(ticks, busy=None):
+        """One host's measurements go to different partitions."""
+        steps = [list(telegraf([tick], hosts, busy)) for tick in ticks]
+        for partition in 0, 1:
+            halves = [b"\n".join(it[partition::2]) for it in steps]
+            broker.send(topic, halves, partition, linger_ms=50)
+
+    send(range(700))
+    with job(broker, topic, tmp_path / "state", "--incidents", path, "--max-batch", 30) as driver:
+        eventually(lambda: "Spark reads on" in driver.log, TIMEOUT)
+        send(range(700, 740))
+        send(range(740, 750), busy=3)
+        reach(driver, 750 * hosts)
+        model = driver.client.model()
+        assert (model["records"], model["rejected"]) == (750 * hosts, 0)
+        assert driver.stop() == 0
+    [opened] = [it for it in events_in(path) if it["event"] == "opened"]
+    assert (opened["key"], opened["time"]) == ({"host": "web-3"}, START + 7400)
+    records = Run().take([*telegraf(range(700, 740), hosts), *telegraf([740], hosts, 3)], True)
+    [record] = [it for it in records if (it["host"], it["timestamp"]) == ("web-3", START + 7400)]
+    assert opened["fields"][0]["name"] == "cpu.usage_user"
+    assert all(it["value"] == record[it["name"]] for it in opened["fields"])

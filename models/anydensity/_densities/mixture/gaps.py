@@ -12,23 +12,34 @@ import numpy as np
 from anydensity._densities.mixture.mstep import invert_lower
 from anydensity._jit.arrays import Floats, Ints, Singles
 from anydensity._jit.decorators import borrowing_inlined, kernel, subroutine
-from anydensity._jit.simd.vectors import get, put
+from anydensity._jit.simd.vectors import (
+    DOUBLE_LANES,
+    fma,
+    get,
+    load,
+    load_singles,
+    put,
+    splat_double,
+    store,
+    total,
+)
 
 
 @borrowing_inlined
 def _dot(columns: Floats, a: int, b: int, n: int) -> float:
-    dot = 0.0
-    for i in range(n):
-        dot += get(columns, a + i) * get(columns, b + i)
-    return dot
+    """Of the n numbers at `a` and at `b`, which are padded with zeros to whole vectors."""
+    dot = splat_double(0.0)
+    for i in range(0, n, DOUBLE_LANES):
+        dot = fma(load(columns, a + i), load(columns, b + i), dot)
+    return total(dot)  # type: ignore[no-any-return]
 
 
 @borrowing_inlined
 def _project_out(columns: Floats, a: int, unit: int, n: int) -> float:
     """Take from the n numbers at `a` their part along those at `unit`, and return its length."""
     dot = _dot(columns, a, unit, n)
-    for i in range(n):
-        put(columns, a + i, get(columns, a + i) - dot * get(columns, unit + i))
+    for i in range(0, n, DOUBLE_LANES):
+        store(columns, a + i, fma(load(columns, unit + i), -dot, load(columns, a + i)))
     return dot
 
 
@@ -55,19 +66,23 @@ def marginalise(
                 put(residual, low + i, 0.0)
                 put(missing, m, i)
                 m += 1
-            y = 0.0
-            for j in range(i + 1):
-                y += get(whitener, block + i * h + j) * get(residual, low + j)
-            put(columns, rest + i, y)
+        last = (n - 1) // DOUBLE_LANES * DOUBLE_LANES  # the vector that holds the padding
+        store(columns, rest + last, 0.0)
+        for i in range(n):
+            y = splat_double(0.0)
+            for j in range(0, i + 1, DOUBLE_LANES):  # the whitener is 0 above its diagonal
+                y = fma(load_singles(whitener, block + i * h + j), load(residual, low + j), y)
+            put(columns, rest + i, total(y))
         # Gram-Schmidt on W[:, M] leaves the residual in `rest`, and G's factor in `gram`.
         for a in range(m):
+            store(columns, a * h + last, 0.0)
             for i in range(n):
                 put(columns, a * h + i, get(whitener, block + i * h + get(missing, a)))
             for b in range(a):
                 put(gram, a * h + b, _project_out(columns, a * h, b * h, n))
             length = math.sqrt(_dot(columns, a * h, a * h, n))
-            for i in range(n):
-                put(columns, a * h + i, get(columns, a * h + i) / length)
+            for i in range(0, n, DOUBLE_LANES):
+                store(columns, a * h + i, load(columns, a * h + i) * (1 / length))
             put(gram, a * h + a, length)
             put(columns, along + a, _project_out(columns, rest, a * h, n))
             log_det -= math.log(length)

@@ -13,6 +13,7 @@ from anydensity._anomaly.alert import Raised
 from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.patterns import WHOLE
 from anydensity._data.schema import Schema
+from anydensity._data.table import Table
 from anydensity._densities.base import Sums, add_sums
 from anydensity._ensemble.online import Estimates
 from anydensity._jit.arrays import Floats, Ints
@@ -23,6 +24,7 @@ from anydensity._sequence.keys import Keys
 from anydensity._state import Blocks, clone
 from anydensity._storage import modelfile
 from anydensity._training.summaries.detecting import Scored, ShardId, detect_rows
+from anydensity._training.summaries.summary import Summary, summarise
 
 
 def shards_of(keys: Sequence[str], count: int) -> Ints:
@@ -71,6 +73,7 @@ class Shard:
             kept, self.extra = modelfile.loads(saved)
             self._learner = copy(model)  # its checks would refuse keys that are not yet recoded
             self._learner.detector, self._learner.sequences = kept.detector, kept.sequences
+            self._learner.transforms = kept.transforms
             kept.detector.set_prior(model.ensemble.pool)
             if _shape(kept.schema) != _shape(model.schema):  # it has taken in fields or labels
                 step.recode_keys(self._learner, kept.schema.columns)
@@ -82,8 +85,13 @@ class Shard:
             detector = replace(model.detector, keys=keys, incidents=Incidents(mine))
             sequences = replace(model.sequences, keys=_share(model.sequences.keys, index, count))
             self._learner = replace(model, detector=clone(detector), sequences=clone(sequences))
+            self._learner.transforms = clone(model.transforms)
             self.extra = {"base": model.detector.last_incident}
         self._id, self._now = ShardId(index, count, self.extra["base"]), model.records
+
+    def summarise(self, table: Table, arrivals: Ints) -> tuple[Summary, Scored, dict[int, str]]:
+        """As the function does, with rates and changes from this shard's own earlier rows."""
+        return summarise(self._learner, table, arrivals)
 
     def learn(self, scored: Scored, whole: int, deliver: Callable[[Raised], None]) -> ShardStats:
         """Score and learn this shard's rows of a batch of `whole`. Silence has the row -1."""
@@ -113,6 +121,7 @@ class Shard:
     def to_bytes(self) -> bytes:
         it = self._learner
         keys = Learner(it.options, it.schema, detector=it.detector, sequences=it.sequences)
+        keys.transforms = it.transforms
         return modelfile.dumps(keys, self.extra)
 
 

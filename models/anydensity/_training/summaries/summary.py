@@ -54,7 +54,7 @@ def summarise(
     """The summary, the accepted rows with their scores, and why each other row was rejected.
 
     `arrivals` [n, 2 or more] holds each row's stamp, which orders it, and then the parts of an id
-    that is its alone. The learner is not changed.
+    that is its alone. The learner is not changed, but for the last values behind its transforms.
     """
     assert learner.ensemble
     schema = clone(learner.schema)
