@@ -8,7 +8,10 @@ import sys
 import zlib
 from pathlib import Path
 
+from line_protocol_parser import parse_line
+
 from anydensity import StackedDensity
+from tests.assembly import telegraf
 from tests.daemon import running, telemetry
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -53,6 +56,27 @@ def make_state(folder):
     shutil.rmtree(folder / "state" / "kept")  # the same files again
     for older in sorted(folder.glob("state/*.anyd"))[:-1]:
         older.unlink()
+
+
+def telegraf_json(ticks):
+    for text in telegraf(ticks):
+        it = parse_line(text.decode())
+        metric = {"name": it["measurement"], "tags": it["tags"], "fields": it["fields"]}
+        yield json.dumps(metric | {"timestamp": it["time"] // 10**9}).encode()
+
+
+def unpack_joined(state, feed):
+    """What 0.1.0 kept of the first 60 ticks of `telegraf_json`, as if it had read them in `feed`.
+
+    It ran with `--key host --time timestamp --join 10s`.
+    """
+    shutil.unpack_archive(FOLDER / "format-1-joined.zip", state)
+    [path] = state.glob("*.anyd")
+
+    def move(header):
+        header["extra"]["source"]["file"] = str(feed.resolve())
+
+    path.write_bytes(edited(path.read_bytes(), move))
 
 
 def command(*arguments):

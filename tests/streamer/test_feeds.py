@@ -92,9 +92,8 @@ def test_a_new_plugin_and_a_mount_that_goes_open_nothing_and_cost_no_history(tmp
 
 
 def test_state_of_the_first_release_goes_on_with_its_settings_and_names(tmp_path):
-    feed = write(tmp_path / "feed", telegraf(range(60)))
+    feed = write(tmp_path / "feed", stored.telegraf_json(range(80)))
     stored.unpack_joined(tmp_path / "state", feed)
-    write(feed, telegraf(range(60, 80)))
     with running("serve", feed, "--state", tmp_path / "state") as daemon:
         daemon.wait_for(320)
         model = daemon.client.model()

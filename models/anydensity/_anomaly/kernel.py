@@ -104,14 +104,15 @@ def _take(
     far = far or not (in_range or layout.keyed)
     stray = far and not (key.stray and key.records - key.stray < _STRAY_MEMORY)
     key.stray = key.records + 1 if far else key.stray
+    waits = mode == Mode.LEARN and decision.is_on_probation(it, shared.totals[0])
     if stray:  # it may open an incident, and leaves no other trace
-        event = decision.decide_on_stray(key, time) if alert else NOTHING
+        event = decision.decide_on_stray(key, time) if alert and not waits else NOTHING
     else:
         key.records += 1
         if time == time:
             key.time, it.state[at.TIME] = time, it.when.moment
             key_statistics.note_time(it.state[at.CLOCK :], time, 2**12)
-        event = _decide(it, verdict, setting, shared)
+        event = _decide(it, verdict, waits, setting, shared)
     if event or alert:
         fields.write_back(it.state, layout.d, it.work)
         number = decision.number(it.state, shared.totals, key.incident.open > 0)
@@ -128,7 +129,7 @@ def _take(
 
 
 @borrowing_inlined
-def _decide(it: Arrival, verdict: Verdict, setting: Setting, shared: Shared) -> int:
+def _decide(it: Arrival, verdict: Verdict, waits: bool, setting: Setting, shared: Shared) -> int:
     key, limits = it.key, decision.limits_of(setting.policy, it.when.pace)
     if key.records >= HISTORY and not (key.block or key.incident.held):
         peaks.set_thresholds(key, shared.peaks[0], limits.rate, len(it.readings))
@@ -137,6 +138,9 @@ def _decide(it: Arrival, verdict: Verdict, setting: Setting, shared: Shared) -> 
     trusted = shared.calibration.tail[0] >= _TRUSTED_TAIL and key.records > _MIN_RECORDS
     if trusted and not key.thresholds[0]:
         height = max(height, decision.height_by_p_value(verdict.counted.p_value, limits.rate))
+    if height > 1 and waits and not key.incident.open:
+        peaks.count_burst(key.incident_peaks, key.channels)
+        height = 1.0
     event = decision.decide(key, height, it.when.time, limits)
     if key.incident.held and event in (NOTHING, OPENED):
         decision.blame(key, it.fields, it.readings)

@@ -141,5 +141,7 @@ def resolve(it: Arrival, accepted: bool, setting: Setting) -> None:
         if accepted and it.fields[layout.d + c].blamed and code == code:
             key_statistics.note_category(counts, size, code, counts[0], 2 * estimate.MEMORY)
         counts = counts[size + 1 :]
+    if not accepted:
+        decision.note_if_burst(it.key, decision.limits_of(setting.policy, it.when.pace))
     decision.close(it.key, it.fields, accepted)
     it.state[at.INCIDENT] = 0.0

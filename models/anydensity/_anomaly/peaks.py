@@ -11,7 +11,7 @@ than its rate allows does the threshold rise to their peaks: what it does that o
 
 import math
 
-from anydensity._anomaly.state import CHANNELS, PEAK_BINS
+from anydensity._anomaly.state import CHANNELS, PEAK_BINS, SUSTAINED
 from anydensity._jit.arrays import Record, Singles
 from anydensity._jit.decorators import borrowing_inlined, subroutine
 
@@ -51,6 +51,13 @@ def count(counts: Singles, highest: Record) -> None:
     """Add each channel's `highest` to `counts` [CHANNELS, PEAK_BINS]."""
     for channel in range(CHANNELS):
         counts[channel, _place_of(highest[channel])] += 1
+
+
+@borrowing_inlined
+def count_burst(counts: Singles, highest: Record) -> None:
+    """Count it so often that the quick channels' thresholds rise to it. The slow one's stays."""
+    for channel in range(SUSTAINED):
+        counts[channel, _place_of(highest[channel])] += _FREE_INCIDENTS
 
 
 @subroutine

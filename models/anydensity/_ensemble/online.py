@@ -21,6 +21,7 @@ from anydensity._state import Stored
 _HELD = 256  # gated rows kept as evidence that an out-of-range value persists
 _MAX_GATED = 128  # gated rows that bring a review forward
 _LONGEST_PERIOD = 4096
+_NARROW = 16  # numeric fields
 _MIN_SAMPLE = 32
 _RESTART_WINDOW = 512  # records after a change in which fresh members keep being started
 
@@ -211,6 +212,17 @@ class OnlineEnsemble(Stored):
         call = self.pool.slots[leader].call(learn)
         taken, alarm = self.sentinel.observe(scores, self.period > STRIDE, call, rows)
         return leader, scores[:taken], alarm
+
+    def slowdown(self) -> float:
+        """How much more its members cost than their work says, as wide rows with gaps do.
+
+        Those take a mixture's scalar path, which is the slower the more fields there are.
+        """
+        numeric = self.pool.space.numeric
+        if numeric <= _NARROW or not self.reservoir:
+            return 1.0
+        rows = self.reservoir.sample(self.pool.space, 256).rows[:, :numeric]
+        return 1 + float(np.isnan(rows).any(axis=1).mean()) * (numeric - _NARROW) / 4
 
     def review(self, declared: Floats, seed: int) -> None:
         """Measure the ranges if due, answer any drift, then retire members and try new ones."""

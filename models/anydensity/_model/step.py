@@ -35,6 +35,7 @@ from anydensity._jit.arrays import Floats, Singles
 from anydensity._jit.chain import Calls
 from anydensity._model.revision import field_changes, labels_due, revise
 from anydensity._model.state import LearnerState
+from anydensity._sequence.keys import STEPS
 
 RECENT = 1024  # records behind the recent means
 _LONGEST_PERIOD = 4096
@@ -213,10 +214,14 @@ def review(state: LearnerState) -> Raised:
     assert state.ensemble
     ensemble, keys = state.ensemble, len(state.detector.keys.names)
     longest = max(keys, 256) if state.options.key else _LONGEST_PERIOD
+    if state.options.key and state.options.time:  # a small fleet takes hours over 256 records
+        longest = min(longest, STEPS * keys)
     state.unreviewed, state.period = 0, max(32, min(state.records // 8, longest, _LONGEST_PERIOD))
     if state.period == ensemble.period == _LONGEST_PERIOD and not (state.paused or state.shedding):
         state.period = max(32, ensemble.until_review)  # in step, the two cut each table only once
-    ensemble.strategy.share = _MANY_KEYS_SHARE if keys >= _MANY_KEYS else 1.0
+    ensemble.strategy.share = (
+        _MANY_KEYS_SHARE if keys >= _MANY_KEYS else 1.0
+    ) / ensemble.slowdown()
     if not state.paused:
         _revise_schema(state)
     return review_keys(state)

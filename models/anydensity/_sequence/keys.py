@@ -1,7 +1,7 @@
 """The table of keys: capped, watched for silence, and swept of those that have gone.
 
 A known key is silent after max(16 · its mean gap, 4 · its longest gap, 256) records of the feed.
-Where records have times, the other keys must also be 16 of its steps past its last one.
+Where it has times, 256 need not pass, and the other keys must be 16 of its steps past its last.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,9 +15,9 @@ from anydensity._sequence.cache import KeyStateCache
 from anydensity._sequence.deferred import Deferred
 from anydensity._state import Blocks, Stored
 
+STEPS = 16  # of a key's own, after which it is missed
 _KNOWN = 16  # records after which a key is missed
-_LEAST_WAIT = 256  # records
-_STEPS = 16  # of a key's own, after which it is missed
+_LEAST_WAIT = 256  # records, without times
 _AHEAD = 64  # times the wait, after which it is silent though its clock was ahead of the others'
 _EXPIRY = 1024  # times the wait that makes a key silent
 
@@ -66,12 +66,11 @@ class Keys(Stored):
         self.swept, names = now, list(self.names)
         heads = self.cache.heads(at.HEAD)
         seen, gap, longest, arrivals, silent = heads[:, : at.INCIDENT].T
-        if now - seen.min() <= _LEAST_WAIT:
-            self.silent = 0
-            return [], []
-        patience = np.maximum(_STEPS * gap, 4 * longest)
+        patience = np.maximum(STEPS * gap, 4 * longest)
         patience = np.where(arrivals < _KNOWN, np.maximum(patience, 4 * len(names)), patience)
-        overdue = (now - seen) / np.maximum(patience, _LEAST_WAIT)
+        overdue = (now - seen) / np.maximum(
+            patience, np.where(heads[:, at.CLOCK], STEPS, _LEAST_WAIT)
+        )
         overdue[_is_only_behind(heads, overdue)] = 0
         fallen = np.flatnonzero((overdue > 1) & (arrivals >= _KNOWN) & (silent == 0))
         for name in (names[index] for index in fallen):
@@ -112,4 +111,4 @@ def _is_only_behind(heads: Floats, overdue: Floats) -> Bools:
     if not len(others := last[(overdue <= 1) & (pace > 0)]):
         return np.zeros(len(heads), np.bool_)
     excused = (overdue > 1) & (overdue < _AHEAD) & (pace > 0) & (heads[:, at.SILENT] == 0)
-    return np.asarray(excused & (others.max() - last < _STEPS * pace))
+    return np.asarray(excused & (others.max() - last < STEPS * pace))

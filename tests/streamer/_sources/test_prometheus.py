@@ -99,7 +99,8 @@ def test_the_preset_gives_one_record_for_each_instance_and_step(server):
 
 def test_replay_blames_the_host_and_field_and_misses_the_one_that_stopped(server, tmp_path):
     url, first = server
-    assert main(["replay", url, "--incidents", str(path := tmp_path / "out")]) == 0
+    path = tmp_path / "out"
+    assert main(["replay", url, "--incidents", str(path)]) == 0
     gone, full = (it for it in events_in(path) if it["event"] == "opened")
     assert (gone["key"], gone["silent"]) == ({"instance": "c:9100"}, True)
     assert (full["key"], full["time"]) == ({"instance": "a:9100"}, first + 30 * 380)
