@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import httpx
-import numpy as np
 import pytest
 import trustme
 import yaml
@@ -19,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from anydensity._errors import InputError
 from streamer._cli import serve
 from streamer._config.settings import Settings
+from tests.assembly import START, telegraf
 from tests.broker import eventually
 from tests.daemon import events_in, running, telemetry
 from tests.prometheus import prometheus
@@ -31,24 +31,9 @@ def block(start):
     return re.search(rf"```\w+\n({start}.*?)```", page, re.DOTALL)[1]
 
 
-def telegraf(ticks, busy=None):
-    rng = np.random.default_rng(ticks.start)
-    for tick in ticks:
-        for host in range(4):
-            user = rng.normal(97, 1) if host == busy else rng.normal(10 + 5 * host, 2)
-            tag, ns = f"host=web-{host}", (1_700_000_000 + 10 * tick) * 10**9
-            cpu = (
-                f"usage_user={user},usage_system={rng.gamma(9) / 3},usage_iowait={rng.gamma(2) / 9}"
-            )
-            yield f"cpu,cpu=cpu-total,{tag} {cpu} {ns}\n".encode()
-            yield f"mem,{tag} used_percent={rng.normal(40 + host, 1)} {ns}\n".encode()
-            disk = f"disk,device=sda1,fstype=ext4,{tag},mode=rw,path=/"
-            yield f"{disk} used_percent={60 + host + tick / 1e4} {ns}\n".encode()
-
-
 def test_from_a_telegraf_topic_to_a_firing_alert(broker, tmp_path, monkeypatch):
     broker.send(broker.topic(name="telegraf"), telegraf(range(500)), linger_ms=50)
-    command = block("anydensity serve").replace("127.0.0.1:9092", broker.servers)
+    command = block("anydensity serve kafka").replace("127.0.0.1:9092", broker.servers)
     shutil.copy(ROOT / "grafana" / "alerts.yml", tmp_path)
     monkeypatch.chdir(tmp_path)
     with running(*shlex.split(command.replace("\\\n", ""))[1:]) as daemon:
@@ -68,11 +53,9 @@ def test_from_a_telegraf_topic_to_a_firing_alert(broker, tmp_path, monkeypatch):
             assert firing() == []
             broker.send("telegraf", telegraf(range(512, 524), busy=2), linger_ms=50)
             assert eventually(firing) == ["AnydensityAnomalies"]
+        alerts = daemon.client.anomalies()["anomalies"]
         assert daemon.stop() == 0
-    alerts = [json.loads(record.value) for record in broker.records("anomalies")]
-    first = next(
-        it for it in alerts if it["time"] == 1_700_005_120 and it["key"]["host"] == "web-2"
-    )
+    first = next(it for it in alerts if it["time"] == START + 5120 and it["key"]["host"] == "web-2")
     assert (first["fields"][0]["name"], first["fields"][0]["direction"]) == (
         "cpu.usage_user",
         "high",

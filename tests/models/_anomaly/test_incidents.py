@@ -293,3 +293,33 @@ def test_a_higher_incident_rate_opens_more_and_no_more_than_it_says(run, rng):
     frame = timed(60, x=rng.standard_t(3, 40_000))
     few, many = (len(opened(run(frame, time="t", incident_rate=it)[0])) for it in (None, "3/day"))
     assert few <= 5 < many < 1.5 * 3 * 40_000 / 1440
+
+
+def test_the_first_bursts_of_a_wide_fleet_open_nothing_and_a_lasting_fault_does(run, rng):
+    rounds, hosts = np.indices((700, 6)).reshape(2, -1)
+    frame = pd.DataFrame(rng.normal(50, 2, (len(rounds), 64))).add_prefix("x")
+    bursting = (hosts < 2) & (rounds % 90 >= 87)
+    for name in "x0", "x1", "x2":
+        frame[name] = bursting * rng.lognormal(8, 0.3, len(rounds))
+    frame.loc[(hosts == 3) & (rounds >= 150) & (rounds < 200), "x9"] += 200
+    frame.loc[(hosts == 0) & (rounds >= 600), "x8"] += 200
+    scores, _ = run(frame.assign(host=hosts, t=MONDAY + 10 * rounds), key="host", time="t")
+    young, later = opened(scores)
+    assert (young.key, blamed(young)[0]) == ({"host": "3"}, ("x9", "high"))
+    assert (later.key, blamed(later)[0]) == ({"host": "0"}, ("x8", "high"))
+    assert young.row // 6 <= 156
+    assert later.row // 6 <= 606
+
+
+def test_a_key_is_silent_by_event_time_and_not_while_its_source_is_behind(run, rng):
+    frame = fleet(rng.normal(30, 2, (700, 3)))
+    rounds = (frame.t - MONDAY) // 60
+    delayed = (frame.host == 0) & rounds.between(300, 599)
+    order = np.argsort(np.where(delayed, 599.5, rounds), kind="stable")
+    scores, learner = run(frame.iloc[order], key="host", time="t")
+    assert [it.key for it in opened(scores) if it.silent] == [{"host": "0"}]
+    later = frame.assign(t=frame.t + 700 * 60)[frame.host != 1]
+    learner.behind = True
+    assert not opened(learner.update(Table.of(later[:200])))
+    learner.behind = False
+    assert [it.key for it in opened(learner.update(Table.of(later[200:300])))] == [{"host": "1"}]
