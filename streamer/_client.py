@@ -135,6 +135,55 @@ class Client:
         """`{"anomalies"}`: recent alerts with their explanations, newest first."""
         return self._json("/v1/anomalies")
 
+    def incidents(
+        self,
+        *,
+        state: str | None = None,
+        key: Names | None = None,
+        search: str | None = None,
+        since: Any = None,
+        limit: int | None = None,
+        offset: int | None = None,
+    ) -> dict[str, Any]:
+        """`{"incidents", "total"}`, newest first. `state` is "open" or "resolved"."""
+        since = since.isoformat() if hasattr(since, "isoformat") else since
+        asked = {"state": state, "search": search, "since": since, "limit": limit, "offset": offset}
+        return self._json(_route("incidents", None, key, **asked))
+
+    def incident(self, incident: int) -> dict[str, Any]:
+        """One, with the `series` of its fields' values and expected ranges."""
+        return self._json(f"/v1/incidents/{int(incident)}")
+
+    def accept(self, incident: int) -> dict[str, Any]:
+        """Resolve it, and have it learned as the new normal."""
+        return self._post(f"/v1/incidents/{int(incident)}/accept")
+
+    def keys(
+        self,
+        *,
+        search: str | None = None,
+        state: str | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+    ) -> dict[str, Any]:
+        """`{"keys", "total"}`: those with an open incident first, and then the strangest."""
+        return self._json(_route("keys", search=search, state=state, limit=limit, offset=offset))
+
+    def history(self, key: Names | None = None, fields: Names = ()) -> dict[str, Any]:
+        """A key's latest values, with their expected ranges."""
+        return self._json(_route("history", None, key, fields=fields))
+
+    def pause(
+        self, key: Names | None = None, duration: float | str | timedelta | None = None
+    ) -> dict[str, Any]:
+        """Begin a maintenance window. With neither argument, only stop learning."""
+        length = duration.total_seconds() if isinstance(duration, timedelta) else duration
+        return self._post(_route("admin/pause", None, key, **{"for": length}))
+
+    def resume(self, key: Names | None = None) -> dict[str, Any]:
+        """End a key's maintenance; without one, a pause or the window that covers all keys."""
+        return self._post(_route("admin/resume", None, key))
+
     def grid(self, *, positive: str | None = None) -> dict[str, Any]:
         """The current supervised grid, with cells ranked by lift for `positive`."""
         return self._json(_route("grid", positive=positive))
@@ -146,6 +195,10 @@ class Client:
     def _json(self, route: str, records: Records | None = None, **more: Any) -> dict[str, Any]:
         return dict(json.loads(self._call(route, records, **more)))
 
+    def _post(self, route: str) -> dict[str, Any]:
+        request = urllib.request.Request(self._url + route, method="POST")
+        return dict(json.loads(self._send(request)))
+
     def _call(self, route: str, records: Records | None = None, **more: Any) -> bytes:
         if isinstance(records, Mapping) or hasattr(records, "columns"):
             raise TypeError("expected a list of dicts: [record], or frame.to_dict('records')")
@@ -153,6 +206,9 @@ class Client:
         if records is not None:
             request.data = json.dumps({"records": list(records)} | more, default=_plain).encode()
             request.add_header("Content-Type", "application/json")
+        return self._send(request)
+
+    def _send(self, request: urllib.request.Request) -> bytes:
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from anydensity._api.base import InputError
-from anydensity._api.model import Scores
 from streamer._assembly.feed import Feed
 from streamer._config.settings import Endpoint, Settings, token
 from streamer._engine.checkpoint import StateFolder
@@ -17,17 +16,14 @@ from streamer._engine.replica import Replica, SnapshotSource
 from streamer._engine.view import View
 from streamer._http import server
 from streamer._http.app import create_app
-from streamer._http.page.trail import RecentActivity
 from streamer._http.service import Service
 from streamer._kafka.address import Address
-from streamer._sinks.alerts import Alerts
-from streamer._sinks.deadletters import dead_letters
+from streamer._results import Results
 from streamer._sinks.distribution import Distribution
-from streamer._sinks.events import body_of
-from streamer._sinks.incidents import Incidents, open_in
 from streamer._sinks.metrics import Metrics
 from streamer._sinks.outputs import Outputs, flag, incidents_file, topics_of
-from streamer._sources.base import Delivery, Source
+from streamer._sinks.paging import KeyMetrics
+from streamer._sources.base import Source
 from streamer._sources.file import FileSource
 from streamer._sources.http import HttpSource
 from streamer._sources.kafka.source import KafkaSource
@@ -124,39 +120,14 @@ def _assemble(
     stack: ExitStack,
     kind: Callable[..., Engine],
 ) -> Service:
-    metrics, state, activity = Metrics(), _open_state(settings, stack), RecentActivity()
+    metrics, state = Metrics(), _open_state(settings, stack)
+    results = Results(settings, source, outputs, state.path if state else None)
+    stack.enter_context(closing(results))
 
     def on_view(view: View) -> None:
         metrics.counters.add(view)
         outputs.publish(view)
-        activity.add_view(view)
-
-    is_history, past_history = _history(settings, source)
-    alerts = Alerts(outputs.outboxes.get("alerts"), is_history)
-    incidents = Incidents(outputs.outboxes.get("incidents"), past_history)
-
-    def on_scores(delivery: Delivery, scores: Scores) -> None:
-        alerts.add(scores.alerts, delivery.origin)
-        for event in scores.events:
-            origin = delivery.origin(event.row)
-            incidents.add(
-                body_of(event, origin, isinstance(source, FileSource)), is_history(origin)
-            )
-        activity.add_scores(delivery.table, scores, engine.view.snapshot)
-        if isinstance(source, HttpSource):
-            source.scored(delivery, scores)
-        if outbox := outputs.outboxes.get("dead_letters"):
-            for message in dead_letters(delivery, scores):
-                outbox.add(message)
-
-    def open_outboxes() -> None:
-        if state:
-            outputs.open(state.path / "outbox")
-
-    def on_start() -> None:
-        incidents.resume()
-        if engine.holds_keys:
-            incidents.keep_only(open_in(engine.learner))
+        results.activity.add_view(view)
 
     def may_read() -> bool:
         return outputs.make_room() or service.stopping  # a stop has only the queued posts to read
@@ -168,22 +139,27 @@ def _assemble(
         engine = kind(
             source,
             Feed.of(settings, source),
-            parts={"anomalies": alerts, "open_incidents": incidents, **outputs.outboxes},
+            parts=results.parts,
             finite=isinstance(source, FileSource),
             shed=settings.shed,
             state=state,
             checkpoint_every=settings.checkpoint_every,
-            on_scores=on_scores,
+            on_scores=lambda delivery, scores: results.add(delivery, scores, engine),
             on_view=on_view,
-            on_connect=open_outboxes,
-            on_start=on_start,
+            on_connect=results.open,
+            on_start=lambda: results.resume(engine),
             may_read=may_read,
-            on_read=incidents.catch_up,
+            on_read=results.incidents.catch_up,
+            before_learning=results.prepare,
+            before_checkpoint=lambda: results.save(engine.learner),
             timer=metrics.timer,
         )
+    alerts, incidents = results.alerts, results.incidents
     metrics.watch(engine, outputs, alerts, incidents)
     metrics.registry.register(Distribution(lambda: engine.view))
-    service: Service = Service(engine, metrics, outputs, alerts, activity=activity)
+    metrics.registry.register(KeyMetrics(lambda: engine.view, incidents.log, settings.max_series))
+    parts = alerts, incidents, results.maintenance, results.activity
+    service: Service = Service(engine, metrics, outputs, *parts)
     return service
 
 
@@ -192,15 +168,6 @@ def _open_state(settings: Settings, stack: ExitStack) -> StateFolder | None:
         return None
     reset = settings.on_mismatch == "reset"
     return stack.enter_context(closing(StateFolder(Path(settings.state), reset_on_mismatch=reset)))
-
-
-def _history(
-    settings: Settings, source: Source
-) -> tuple[Callable[[str], bool], Callable[[], bool]]:
-    """Whether an origin is in history that is not to be sent, and whether all of that is read."""
-    if isinstance(source, KafkaSource | PrometheusSource) and not settings.alert_backlog:
-        return source.is_history, source.past_history
-    return lambda origin: False, lambda: True
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from streamer._cli import (
     fit,
     grid,
     inspect,
+    oncall,
     produce,
     query,
     replay,
@@ -51,6 +52,9 @@ app.command()(grid.grid)
 app.command()(cocluster.cocluster)
 app.command()(inspect.inspect)
 app.command()(query.query)
+app.command()(oncall.accept)
+app.command()(oncall.pause)
+app.command()(oncall.resume)
 app.command()(produce.produce)
 app.command()(spark.spark)
 

@@ -1,16 +1,18 @@
 """`anydensity query`: the HTTP routes from a shell, against a daemon or a model file."""
 
-import json
+import re
 from contextlib import closing
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from anydensity._api.base import InputError
+from streamer._cli.oncall import call
 from streamer._cli.output import show
-from streamer._client import DEFAULT_URL, Client, ClientError
+from streamer._client import DEFAULT_URL
 from streamer._http.conditions import DEFAULT_HORIZON, levels, pairs
 
 _RECORDS, _CONDITIONS = ("given", "records"), ("given", "key", "time")
@@ -25,8 +27,13 @@ _ROUTES = {
     "forecast": ("fields", "key", "horizon", "quantiles", "above", "below"),
     "model": (),
     "anomalies": (),
+    "incidents": ("state", "key", "search", "since", "limit", "offset"),
+    "incident": ("incident",),
+    "keys": ("search", "state", "limit", "offset"),
+    "history": ("key", "fields"),
     "grid": ("positive",),
 }
+_NAMES = ["incidents/N" if name == "incident" else name for name in _ROUTES]
 
 
 def _option(metavar: str, help: str, *names: str) -> Any:
@@ -34,7 +41,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 
 
 def query(
-    route: Annotated[str, typer.Argument(metavar="ROUTE", help=", ".join(_ROUTES) + ".")],
+    route: Annotated[str, typer.Argument(metavar="ROUTE", help=", ".join(_NAMES) + ".")],
     url: Annotated[
         str | None, _option("URL", f"A daemon; {DEFAULT_URL} by default.", "--url")
     ] = None,
@@ -58,13 +65,22 @@ def query(
     most: Annotated[int | None, _option("N", "The most fields to blame, or modes.")] = None,
     n: Annotated[int | None, _option("N", "Records to draw.", "--n", "-n")] = None,
     seed: Annotated[int | None, _option("N", "Makes a sample repeatable.")] = None,
+    state: Annotated[
+        str | None, _option("STATE", "Of incidents or keys: open, say.", "--state")
+    ] = None,
+    search: Annotated[str | None, _option("TEXT", "A part of a key's name.")] = None,
+    since: Annotated[str | None, _option("WHEN", "A time, or an age such as 24h.")] = None,
+    limit: Annotated[int | None, _option("N", "The most incidents or keys to list.")] = None,
+    offset: Annotated[int | None, _option("N", "How many to skip.")] = None,
     positive: Annotated[str | None, _option("CLASS", "Rank a grid's cells by lift.")] = None,
 ) -> None:
     """Ask a daemon or a model file a question, and print the route's JSON."""
     asked = {name: value for name, value in locals().items() if value is not None}
     route = route.removeprefix("/").removeprefix("v1/")
-    if route not in _ROUTES:
-        raise InputError(f"ROUTE is {route!r}: expected one of {', '.join(_ROUTES)}")
+    if match := re.fullmatch(r"incidents/(\d{1,18})", route):
+        route, asked["incident"] = "incident", int(match[1])
+    elif route not in _NAMES or route == "incidents/N":
+        raise InputError(f"ROUTE is {route!r}: expected one of {', '.join(_NAMES)}")
     for name in sorted(asked.keys() - {"route", "url", "model", *_ROUTES[route]}):
         part = name in _CONDITIONS and "records" in _ROUTES[route]
         hint = "; put that field in --given, as in a record" if part else ""
@@ -99,14 +115,7 @@ class _Question:
     options: dict[str, Any]
 
     def ask_daemon(self, url: str | None) -> dict[str, Any]:
-        from streamer._config.settings import token
-
-        url, options = DEFAULT_URL if url is None else url, dict(self.options)
-        bearer = token()
-        try:
-            client = Client(url, token=bearer)
-        except ValueError as error:
-            raise InputError(f"--url: {error}") from None
+        options = dict(self.options)
         if "quantiles" in options:
             options["quantiles"] = levels(options["quantiles"])
         if "records" in _ROUTES[self.route]:
@@ -114,15 +123,7 @@ class _Question:
             options.pop("given", None)
         elif "given" in options:
             options["given"] = pairs(options["given"])
-        try:
-            return dict(getattr(client, self.route)(**options))
-        except ClientError as error:
-            raise (InputError if error.status < 500 else OSError)(error.detail) from None
-        except json.JSONDecodeError:
-            raise InputError(f"--url: the server at {url} is not anydensity") from None
-        except OSError as error:
-            cause = getattr(error, "reason", error)
-            raise OSError(f"cannot reach {url}: {cause}; --url or --model names another") from None
+        return dict(call(url, methodcaller(self.route, **options), "--url or --model"))
 
     def ask_file(self, path: str) -> dict[str, Any]:
         from anydensity._api.data import Table
@@ -143,6 +144,8 @@ class _Question:
                 return view.description
             case "anomalies":
                 raise InputError("a model file holds no alerts; ask a daemon, with --url")
+            case "incidents" | "incident" | "keys" | "history":
+                raise InputError(f"a model file holds no {self.route}; ask a daemon, with --url")
             case "grid" if view.snapshot.target:
                 return {"snapshot_id": view.id} | view.snapshot.target.describe(get("positive"))
             case "grid":

@@ -48,6 +48,12 @@ def _places(value: object) -> tuple[str, ...]:
     return places
 
 
+def _count(value: object) -> int:
+    if not str(value).isdecimal():
+        raise ValueError("expected a whole number from 0 up")
+    return int(str(value))
+
+
 def _width(value: object) -> float:
     return 0.0 if str(value).lower() in ("none", "0", "0s") else seconds(value)
 
@@ -86,6 +92,9 @@ class Serving:
     alerts: str | None = option(None, "Send alerts to this topic.", _TOPIC)
     incidents: str | None = option(
         None, "Append incident events to this file, or send them to this topic.", f"FILE|{_TOPIC}"
+    )
+    max_series: int = option(
+        3000, "Keys' fields to give in the metrics (default {default}).", "N", parse=_count
     )
     save: str | None = option(None, "Write the model to this file at exit.", "MODEL")
 

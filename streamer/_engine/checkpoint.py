@@ -31,8 +31,10 @@ log = logging.getLogger(__name__)
 
 _BINDING_OPTIONS = [name for name, it in declared(Options).items() if it.binds_state]
 # The parts that a bookmark may hold.
-_PARTS = ("anomalies", "open_incidents", "alerts", "incidents", "dead_letters", "join", "spark")
-_FOLDERS = (KEPT, "journal", "outbox", modelfile.KEYS)  # that belong with the checkpoints
+_PARTS = {"anomalies", "open_incidents", "alerts", "incidents", "dead_letters", "join", "spark"}
+_PARTS |= {"maintenance"}
+# What belongs with the checkpoints.
+_FOLDERS = (KEPT, "journal", "outbox", modelfile.KEYS, "incidents.d*")
 _CONTENTS = (
     *_FOLDERS,
     "spark",

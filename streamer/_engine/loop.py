@@ -63,7 +63,7 @@ class Engine:
     `shed` thins learning while the source lags.
     `on_connect` is called once the state is accepted, before the parts are restored, and
     `on_start` after that. Nothing is read while `may_read` gives False, and all else goes on.
-    `on_read` follows every read, even an empty one.
+    `on_read` follows every read, even an empty one, and `before_learning` comes within each.
 
     The replica and the Spark driver are subclasses. They override `_step` and `_publish_view`.
     """
@@ -86,6 +86,8 @@ class Engine:
         on_start: Callable[[], None] = lambda: None,
         may_read: Callable[[], bool] = lambda: True,
         on_read: Callable[[], None] = lambda: None,
+        before_learning: Callable[[Learner], None] = lambda learner: None,
+        before_checkpoint: Callable[[], None] = lambda: None,
         timer: Callable[[str], AbstractContextManager[Any]] = lambda stage: nullcontext(),
     ) -> None:
         self.source, self.state, self.watchdog = source, state, Watchdog()
@@ -93,6 +95,7 @@ class Engine:
         self._on_scores, self._on_view, self._timer = on_scores, on_view, timer
         self._on_connect, self._may_read = on_connect, may_read
         self._on_start, self._on_read = on_start, on_read
+        self._before_learning, self._before_checkpoint = before_learning, before_checkpoint
         self._feed_log = FeedLog()
         self._shedder = Shedder() if shed else None
         self._parts = dict(parts or {})
@@ -216,6 +219,7 @@ class Engine:
         if self.feed.options != self.learner.options:
             self._start_again()
         self.learner.behind = status.stalled
+        self._before_learning(self.learner)
         for each in deliveries:
             self._learn(each)
         if at_end := self.source.at_end():
@@ -312,6 +316,7 @@ class Engine:
         if not self._unsaved or self._identity is None:
             return True
         wait = self._checkpoint_every
+        self._before_checkpoint()
         if self.state:
             with self._timer("checkpoint"):
                 if not self.state.save(self.learner, self._bookmark(self._identity)):

@@ -12,7 +12,17 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from anydensity._api.base import InputError
-from streamer._http import admin, anomalies, grid, probes, queries, questions, records, shapes
+from streamer._http import (
+    admin,
+    anomalies,
+    grid,
+    incidents,
+    probes,
+    queries,
+    questions,
+    records,
+    shapes,
+)
 from streamer._http.access import Access
 from streamer._http.page import routes as page
 from streamer._http.service import Service
@@ -26,6 +36,7 @@ ROUTERS = (
     questions.router,
     grid.router,
     anomalies.router,
+    incidents.router,
     admin.router,
     records.router,
     probes.router,
@@ -94,7 +105,8 @@ class _Middleware:
         except Exception as error:
             if not status:
                 await self._reply_to(error)(scope, receive, watched)
-        route = scope["path"] if scope["path"] in self._paths else "other"
+        route = getattr(scope.get("route"), "path", scope["path"])
+        route = route if route in self._paths else "other"
         self._metrics.answered(route, status, time.monotonic() - began)
 
     def _reply_to(self, error: Exception) -> Response:

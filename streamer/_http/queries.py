@@ -19,7 +19,8 @@ def score(service: CurrentService, batch: body.PostedBatch) -> Response:
 @router.get("/model", response_model=shapes.Model)
 def model(service: CurrentService) -> Response:
     """The model's state, counts, fields and members, and what is failing now."""
-    return shapes.reply(service.engine.view.description | {"problems": service.problems()})
+    own = {"problems": service.problems(), "maintenance": service.windows()}
+    return shapes.reply(service.engine.view.description | own)
 
 
 @router.get(

@@ -70,7 +70,7 @@ class Blame(BaseModel):
     name: str
     value: float | str
     contribution: float
-    direction: Literal["high", "low", "unusual", "ordinary"]
+    direction: Literal["high", "low", "stuck", "unusual", "ordinary"]
     expected: Range | Labels
 
 

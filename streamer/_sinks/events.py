@@ -22,11 +22,11 @@ def body_of(event: Event, origin: str, in_file: bool) -> Body:
     return body
 
 
-def expiry_of(events: list[Body]) -> Body:
-    """The end of an incident that no detector follows any more, given its events so far."""
+def ending_of(events: list[Body], reason: str) -> Body:
+    """The end of an incident that no record led to, given its events so far."""
     first, last = events[0], events[-1]
-    name = f"{first['id']}/expired/{first['incident']}"
-    ending = {"event": "resolved", "id": name, "time": None, "surprise": None, "reason": "expired"}
+    name = f"{first['id']}/{reason}/{first['incident']}"
+    ending = {"event": "resolved", "id": name, "time": None, "surprise": None, "reason": reason}
     return last | ending
 
 

@@ -10,7 +10,9 @@ import msgspec
 from anydensity._api.model import Learner
 from streamer._engine.feedlog import LogRateLimiter
 from streamer._files.outbox import Outbox
-from streamer._sinks.events import Body, expiry_of, message_of
+from streamer._oncall.log import IncidentLog
+from streamer._oncall.store import Store
+from streamer._sinks.events import Body, ending_of, message_of
 
 
 class _Open(msgspec.Struct):
@@ -34,9 +36,13 @@ class Incidents:
     """
 
     def __init__(
-        self, outbox: Outbox | None = None, caught_up: Callable[[], bool] = lambda: True
+        self,
+        outbox: Outbox | None = None,
+        caught_up: Callable[[], bool] = lambda: True,
+        log: IncidentLog | None = None,
     ) -> None:
         self.opened = 0  # in this process
+        self.log = log or IncidentLog(Store())
         self._outbox, self._caught_up = outbox, caught_up
         self._destination = self._told = str(outbox.destination) if outbox else None
         self._open: dict[int, _Open] = {}  # by number
@@ -44,6 +50,11 @@ class Incidents:
         self._lines = LogRateLimiter(10, "incident events", time.monotonic)
 
     def add(self, body: Body, history: bool = False) -> None:
+        self.log.note(body)
+        self.deliver(body, history)
+
+    def deliver(self, body: Body, history: bool = False) -> None:
+        """An event that the `log` has."""
         number, ends = body["incident"], body["event"] == "resolved"
         if (incident := self._open.get(number)) is None:
             if ends:
@@ -82,7 +93,15 @@ class Incidents:
         """Resolve the others, whose keys have started anew and so would never end them."""
         for number, incident in list(self._open.items()):
             if number not in numbers:
-                self.add(expiry_of(incident.events), history=True)
+                self.add(ending_of(incident.events, "expired"), history=True)
+        for number, entry in list(self.log.open.items()):  # it may have been a checkpoint ahead
+            if number not in numbers:
+                self.log.note(ending_of([entry.first, entry.last], "expired"))
+
+    def end(self, number: int, reason: str) -> None:
+        """Resolve one at no record."""
+        if incident := self._open.get(number):
+            self.add(ending_of(incident.events, reason), history=not incident.announced)
 
     def note(self, body: Body) -> None:
         """Count an opening. Log it, or a resolution, at a bounded rate."""
@@ -97,9 +116,15 @@ class Incidents:
         saved = msgspec.convert(state, _State)
         self._told, self._holding = saved.destination, True
         self._open = {it.events[0]["incident"]: it for it in saved.open}
+        for number in self._open.keys() - self.log.open.keys():  # it was lost, or is ahead
+            for body in self._open[number].events:
+                self.log.note(body)
+            if self._open[number].announced:
+                self.log.announce(number)
 
     def _announce(self, incident: _Open) -> None:
         incident.announced = True
+        self.log.announce(incident.events[0]["incident"])
         for body in incident.events:
             self._send(body)
             self.note(body)

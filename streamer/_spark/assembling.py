@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from anydensity._api.data import Floats, Ints, Table
+from anydensity._api.data import Floats, Ints, Table, key_of
 from anydensity._api.model import Learner
-from anydensity._api.training import key_of, shards_of
+from anydensity._api.training import shards_of
 from streamer._assembly.feed import Feed, Recipe
 from streamer._assembly.stage import of_keys
 from streamer._assembly.windows import QUIET_SECONDS

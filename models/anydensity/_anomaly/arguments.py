@@ -77,17 +77,19 @@ class Detections(NamedTuple):
     scores: Floats  # [3, n] log density, surprise, p-value
     anomaly: Bools
     seasons: Singles  # [n, d, 2] each field's season and its spread's factor; [0, d, 2] if untimed
+    bands: Floats  # [n, d, 3] each number's expected low, median and high; [0, d, 3] if not wanted
     noted: Ints  # [1] how many notices there are
     notices: Record  # [m] of NOTICE
     findings: Record  # [m, width] of FINDING
     members: Floats  # [m, layout.size] the key's own members, before they learned the record
 
     @classmethod
-    def empty(cls, shape: Shape, n: int, m: int) -> "Detections":
+    def empty(cls, shape: Shape, n: int, m: int, banded: bool = False) -> "Detections":
         layout = shape.layout
         seasons = np.empty((n * layout.timed, layout.d, 2), np.float32)
         noted = np.empty(m, NOTICE), np.empty((m, shape.width), FINDING), np.empty((m, layout.size))
-        return cls(np.empty((3, n)), np.zeros(n, np.bool_), seasons, np.zeros(1, np.int64), *noted)
+        each = np.empty((3, n)), np.zeros(n, np.bool_), seasons, np.empty((n * banded, layout.d, 3))
+        return cls(*each, np.zeros(1, np.int64), *noted)
 
     def grown(self) -> "Detections":
         """With room for four times the notices."""

@@ -20,6 +20,8 @@ from anydensity._sequence import layout as at
 from anydensity._sequence.estimate import CANDIDATE_AGE, strange_in_a_row
 
 NOTHING, OPENED, WIDER, WORSE, RECOVERED, BECAME_NORMAL = range(6)
+ACCEPTED = 2.0  # an incident's `held` once a user has said that it is normal
+_ACCEPTING = 2.0 * CANDIDATE_AGE  # records of it that it takes to learn it
 _PATIENCE, _PATIENCE_SECONDS = 4.0, 300.0  # both, of calm, resolve an incident
 _LASTING = 512.0  # records after which an incident is normal, without a clock
 _LASTING_SECONDS, _LEAST_LASTING = 6 * 3600.0, 128.0  # and with one, both of these
@@ -125,6 +127,8 @@ def decide(key: Record, height: float, time: float, limits: Limits) -> int:
         return OPENED if incident.held else NOTHING
     if incident.calm >= limits.patience:
         return RECOVERED
+    if incident.held == ACCEPTED and incident.age >= _ACCEPTING:
+        return BECAME_NORMAL
     incident.height += (height - incident.height) / (incident.age + 1)
     lasting = limits.lasting * max(incident.height, 1.0)
     return BECAME_NORMAL if incident.age >= min(lasting, limits.longest) else NOTHING
@@ -155,7 +159,7 @@ def blame(key: Record, fields: Record, readings: Record) -> None:
 def news(key: Record) -> int:
     """`WORSE` or `WIDER`, if it is far worse or blames more fields than at its last event."""
     incident = key.incident
-    if not incident.held or key.records - incident.reported_at < _SAME:
+    if incident.held != 1 or key.records - incident.reported_at < _SAME:
         return NOTHING
     if key.channels[SUDDEN] > _FAR_WORSE * max(incident.reported_strength, BLAMED):
         return WORSE

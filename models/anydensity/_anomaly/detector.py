@@ -1,15 +1,16 @@
 """The detector: keys, their incidents and the calibration, around the kernel in `kernel.py`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from anydensity._anomaly import calibration, kernel
-from anydensity._anomaly.alert import Alert, Raised
+from anydensity._anomaly.alert import Alert, Event, Raised
 from anydensity._anomaly.arguments import Detections, Policy, Records, Setting, Shared, Work
 from anydensity._anomaly.calibration import BINS, DEFAULT_MAP, Calibration
+from anydensity._anomaly.decision import ACCEPTED
 from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.patterns import WHOLE, Patterns
@@ -108,12 +109,13 @@ class Detector(Stored):
         in_range: Bools,
         it: Context,
         mode: Mode,
+        banded: bool = False,
     ) -> Detections:
         """Score `rows` [n, width], given `global_log_density` [n] and `in_range` [n]."""
         options, shape, changes = config.options, config.shape, mode >= Mode.WATCH
         n, patterns = len(rows), self.maps_for(rows, mode == Mode.LEARN)
         moments = week_seconds(it.times, options.timezone) if options.time else it.times
-        out = Detections.empty(shape, n, min(n, _FIRST_NOTICES) if changes else 0)
+        out = Detections.empty(shape, n, min(n, _FIRST_NOTICES) if changes else 0, banded)
         arrays = rows, global_log_density, patterns, it.times, moments, in_range
         given: Any = map(np.ascontiguousarray, arrays)
         records, work, shared = Records(*given), Work.empty(shape), self._shared()
@@ -182,10 +184,12 @@ class Detector(Stored):
     def set_prior(self, pool: Pool) -> None:
         self.broad = cast(Broad, pool.slots[0].member)
 
-    def review(self, pool: Pool, options: Options, behind: bool = False) -> Raised:
+    def review(
+        self, pool: Pool, options: Options, behind: bool = False, muted: Collection[str] = ()
+    ) -> Raised:
         """Upkeep at a fixed count of records. It reports silent and gone keys, with no row.
 
-        While a part of the source is `behind` the rest, no key is either.
+        While a part of the source is `behind` the rest, no key is either. Nor is a `muted` one.
         """
         self.set_prior(pool)
         now, out = float(self.totals[0]), Raised([], [])
@@ -198,6 +202,7 @@ class Detector(Stored):
                 best = pool.slots[int(pool.stacker.fitted.argmax())]
                 self.settled, self.settled_at = Copy(best.member), now
             return out
+        self.keys.excuse(muted, now)
         silent, gone = ([], []) if behind else self.keys.sweep(now, options.max_keys)
         for key in silent:
             if not (number := self.incidents.number(key)):
@@ -224,11 +229,26 @@ class Detector(Stored):
         for key in incidents.open:
             self._reopen(key, incidents.number(key))
 
+    def accept(self, number: int, options: Options) -> list[Event]:
+        """Resolve an open incident. Its key learns it as normal, or is forgotten if it is silent."""
+        key = next((it for it in self.incidents.open if self.incidents.number(it) == number), None)
+        if key is None:
+            return []
+        [event] = self.incidents.resolve(key, options, "accepted")
+        if event.silent and self.keys.is_silent(key):
+            self.keys.forget(key)
+        elif key in self.keys.names:
+            block = np.frombuffer(self.keys.blocks[key]).copy()[None]
+            keys_of(block)[0]["incident"]["held"] = ACCEPTED
+            self.keys.put([key], block)
+        return [event]
+
     def _reopen(self, key: str, number: int) -> float | None:
         """Give a key an incident that its next calm records resolve. Returns its last time."""
         block = np.frombuffer(self.keys.blocks[key]).copy()[None]
         [head] = keys_of(block)
         head["incident"]["open"], head["incident"]["calm"], block[0, at.INCIDENT] = 1, 0, number
+        head["incident"]["held"] = min(head["incident"]["held"], 1)
         self.keys.put([key], block)
         return float(head["time"]) or None
 

@@ -66,6 +66,8 @@ def detect(
         own = state, small, states.calendars[slot], states.fields[slot], key
         it = Arrival(i, row, when, *own, scratch, work.readings)
         verdict = verdicts.judge(it, records, factored, setting, shared, out)
+        if len(out.bands):
+            notices.write_bands(it, out.bands[i])
         factored = not layout.keyed and state[at.LEARNED] > 0
         if mode >= Mode.WATCH:
             shared.totals[0] += 1
@@ -98,6 +100,8 @@ def _take(
     out: Detections,
 ) -> bool:  # fmt: skip
     """Decide on a scored record, and learn it. Returns whether the reference model has changed."""
+    if it.key.incident.held == decision.ACCEPTED:
+        out.anomaly[it.place] = False
     key, layout, time, alert = it.key, setting.layout, it.when.time, out.anomaly[it.place]
     key_statistics.note_arrival(it.state, shared.totals[0])
     far = verdict.estimate.distance > _OUT_OF_RANGE and key.records >= HISTORY

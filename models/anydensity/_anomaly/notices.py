@@ -6,8 +6,8 @@ import numpy as np
 
 from anydensity._anomaly import drift, views
 from anydensity._anomaly.arguments import Arrival, Detections
-from anydensity._anomaly.state import LONG_RUN
-from anydensity._jit.arrays import Record
+from anydensity._anomaly.state import LONG_RUN, SEASONAL
+from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined, subroutine
 from anydensity._sequence.layout import Layout
 
@@ -33,15 +33,30 @@ def add(out: Detections, it: Arrival, incident: int, event: int, layout: Layout)
         finding.evidence = 0.0 if reading.excused else reading.drift if drifted else lately
         finding.blamed, finding.stuck = field.blamed, reading.stuck
         if j < layout.d:
-            _expect(field, reading, drifted, finding)
+            expected = _range(field, reading, views.strongest(reading), drifted)
+            finding.low, finding.median, finding.high = expected
+
+
+@subroutine
+def write_bands(it: Arrival, out: Floats) -> None:
+    """What is usual for each number at this time, to `out` [d, 3]; NaN where the record lacks it.
+
+    Where another view finds the value far out, it is that view's range.
+    """
+    for j in range(len(out)):
+        field, reading = it.fields[j], it.readings[j]
+        out[j, 0] = out[j, 1] = out[j, 2] = np.nan
+        if reading.value == reading.value:
+            hidden = reading.evidence > views.BLAMED and reading.squares[SEASONAL] < Z_99**2
+            view = views.strongest(reading) if hidden else SEASONAL
+            drifted = reading.drift > drift.THRESHOLD / 4
+            out[j, 0], out[j, 1], out[j, 2] = _range(field, reading, view, drifted)
 
 
 @borrowing_inlined
-def _expect(field: Record, reading: Record, drifted: bool, finding: Record) -> None:
-    view = views.strongest(reading)
+def _range(field: Record, reading: Record, view: int, drifted: bool) -> tuple[float, float, float]:
     centre, variance = views.centre(field, reading, view), views.variance(field, reading, view)
     if drifted:
         centre, variance = field.anchor + reading.season, field.anchor_variance
     reach = Z_99 * math.sqrt(variance) * (1.0 if view == LONG_RUN else reading.factor)
-    finding.low, finding.median = views.below(field, view, centre, reach), centre
-    finding.high = centre + reach
+    return views.below(field, view, centre, reach), centre, centre + reach

@@ -57,7 +57,7 @@ PEAKS = np.dtype(
 INCIDENT = np.dtype(
     [
         ("open", "f8"),
-        ("held", "f8"),  # 1 once a channel has passed its threshold; then it is not learned
+        ("held", "f8"),  # 1 once past a threshold; then it is not learned. Or ACCEPTED
         ("age", "f8"),  # in learned records
         ("height", "f8"),  # the mean over those
         ("calm", "f8"),  # records in a row

@@ -1,6 +1,7 @@
 """Tables, their values, and what the service's own kernels need."""
 
 from anydensity._data.batch import NO_FIELD
+from anydensity._data.context import key_fields, key_of
 from anydensity._data.inference import CATEGORICAL, KINDS, NUMERIC, declared_role, infer
 from anydensity._data.names import words_of
 from anydensity._data.predictions import Predictions
@@ -49,6 +50,8 @@ __all__ = [
     "declared_role",
     "epoch_seconds",
     "infer",
+    "key_fields",
+    "key_of",
     "label",
     "number",
     "numbers",

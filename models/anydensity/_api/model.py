@@ -4,7 +4,7 @@ from anydensity._anomaly.alert import Alert, Event, Raised
 from anydensity._classification import Target
 from anydensity._model.learner import Learner
 from anydensity._model.precompile import compile_late_kernels
-from anydensity._model.scores import Scores
+from anydensity._model.scores import Scores, Trace
 from anydensity._model.snapshot import Snapshot
 from anydensity._state import clone
 from anydensity._storage import modelfile
@@ -26,6 +26,7 @@ __all__ = [
     "SegmentWriter",
     "Snapshot",
     "Target",
+    "Trace",
     "clone",
     "compile_late_kernels",
     "make_private_folder",

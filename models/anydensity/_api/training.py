@@ -1,6 +1,5 @@
 """The anytime fit, and learning from summaries."""
 
-from anydensity._data.context import key_of
 from anydensity._training.anytime import fitting
 from anydensity._training.anytime.budget import Budget
 from anydensity._training.anytime.fitting import Result, Step
@@ -23,7 +22,6 @@ __all__ = [
     "count_alerts",
     "detect_rows",
     "fitting",
-    "key_of",
     "shards_of",
     "summarise",
 ]

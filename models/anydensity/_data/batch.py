@@ -6,7 +6,7 @@ import numpy as np
 
 from anydensity._data.context import Context
 from anydensity._data.table import Table
-from anydensity._jit.arrays import Floats, Ints
+from anydensity._jit.arrays import Bools, Floats, Ints
 
 NO_FIELD = "no_modelled_field"
 
@@ -30,6 +30,11 @@ class Batch(NamedTuple):
         usable = np.asarray(~np.isnan(rows).all(axis=1))
         places = np.flatnonzero(usable)
         return cls(table, rows[usable], context.where(usable), places, end_time, start)
+
+    def where(self, chosen: Bools) -> "Batch":
+        """With these [m] of its rows."""
+        context, places = self.context.where(chosen), self.places[chosen]
+        return self._replace(rows=self.rows[chosen], context=context, places=places)
 
     @property
     def rejected(self) -> dict[int, str]:

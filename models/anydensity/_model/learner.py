@@ -26,9 +26,10 @@ from anydensity._errors import InputError
 from anydensity._jit.arrays import Floats
 from anydensity._model import step
 from anydensity._model.revision import field_changes
-from anydensity._model.scores import Scores
+from anydensity._model.scores import Scores, Trace
 from anydensity._model.state import LearnerState
 from anydensity._options import Options
+from anydensity._queries.situation import floor
 from anydensity._state import clone
 
 REFUSED = "refused_warm_up"
@@ -79,7 +80,8 @@ class Learner(LearnerState):
                     self, rows, context, estimates, logs, found.seasons, mode
                 )
             logs[:] = estimates.log_density if log_density else np.nan
-            _fill(scores, batch, found)
+            _fill(scores, batch, found, self.schema)
+            scores.rejected.update(batch.rejected)
         return replace(scores, predictions=self.target.predict(table) if self.target else None)
 
     def situate(self, table: Table) -> tuple[Floats, Callable[[int], Density]]:
@@ -125,6 +127,10 @@ class Learner(LearnerState):
             self.schema.ignored.pop(name, None)
             self.watch.pending.values.pop(name, None)
 
+    def accept(self, incident: int) -> bool:
+        """Make an open incident the new normal. False if none is open under this number."""
+        return bool(self.detector.accept(incident, self.options))
+
     def revert(self, earlier: "Learner") -> None:
         """Go back to an earlier copy's model. Counts, incidents and their numbers stay."""
         if not earlier.ready:
@@ -141,20 +147,36 @@ class Learner(LearnerState):
         """The four stages, on rows that go no further than the next review."""
         mode = step.live_mode(self)
         batch = step.encode(self, part, mode, start=start)
+        scores.rejected.update(batch.rejected)
+        if self.muted is None or self.muted:
+            batch = self._score_muted(batch, scores)
         estimates = step.estimate(self, batch.rows, not (self.paused or self.shedding), timer)
         self.shed += len(batch.rows) if self.shedding and not self.paused else 0
-        detections = step.detect(self, batch.rows, batch.context, estimates, mode)
+        detections = step.detect(self, batch.rows, batch.context, estimates, mode, self.tracing)
         logs = detections.scores[0]
         estimates = step.condition(
             self, batch.rows, batch.context, estimates, logs, detections.seasons, mode
         )
         logs[:] = estimates.log_density
-        _fill(scores, batch, detections)
+        _fill(scores, batch, detections, self.schema)
         found = step.raised_by(self, batch, detections)
         later = step.account(self, batch.table, estimates, len(found.alerts), timer)
         for alerts, events in found, placed(later, start + part.size - 1, batch.end_time):
             scores.alerts.extend(alerts)
             scores.events.extend(events)
+
+    def _score_muted(self, batch: Batch, scores: Scores) -> Batch:
+        """Score and count the rows of keys in maintenance, and return the others."""
+        keys, muted = batch.context.keys or [""] * len(batch.rows), self.muted
+        chosen = np.array([muted is None or key in muted for key in keys], np.bool_)
+        if chosen.any():
+            some, mode = batch.where(chosen), Mode.SCORE_NEXT
+            estimates = step.estimate(self, some.rows, learn=False)
+            found = step.detect(self, some.rows, some.context, estimates, mode, self.tracing)
+            found.anomaly[:] = False
+            _fill(scores, some, found, self.schema)
+            step.count(self, len(some.rows), 0)
+        return batch.where(~chosen)
 
     def _warm_up(self, part: Table, start: int, scores: Scores) -> None:
         part = step.transform(self, part, Mode.LEARN)[0]
@@ -215,10 +237,16 @@ class Learner(LearnerState):
         return True
 
 
-def _fill(scores: Scores, batch: Batch, detections: Detections) -> None:
+def _fill(scores: Scores, batch: Batch, detections: Detections, schema: Schema) -> None:
     """Write a batch's detections to its rows of `scores`."""
     whole = len(batch.places) == batch.table.size
     at = slice(batch.start, batch.start + batch.table.size) if whole else batch.start + batch.places
     scores.log_density[at], scores.surprise[at], scores.p_value[at] = detections.scores
     scores.anomaly[at] = detections.anomaly
-    scores.rejected.update(batch.rejected)
+    if len(bands := detections.bands):
+        numeric = schema.columns[: bands.shape[1]]
+        np.maximum(bands, np.array([floor(entry) for entry in numeric])[:, None], out=bands)
+        names, values = [entry.name for entry in numeric], batch.rows[:, : len(numeric)]
+        scores.traces.append(
+            Trace(batch.start + batch.places, *batch.context, names, values, bands)
+        )

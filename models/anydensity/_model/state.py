@@ -1,6 +1,7 @@
 """All that a learner holds. `step.py` changes it."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,6 +45,8 @@ class LearnerState(Stored):
     sequences: Sequences = field(default_factory=Sequences)
     shedding: bool = field(default=False, init=False)
     behind: bool = field(default=False, init=False)  # a part of the source is not being read
+    muted: Collection[str] | None = field(default=(), init=False)  # in maintenance; None for all
+    tracing: bool = field(default=False, init=False)  # whether scores come with `traces`
     reverts: int = field(default=0, init=False)  # since it was made or loaded
     _config: DetectorConfig | None = field(default=None, init=False, repr=False, compare=False)
     _sequence_config: SequenceConfig | None = field(

@@ -135,11 +135,16 @@ def observe(state: LearnerState, rows: Floats, table: Floats, stacked: Floats) -
 
 
 def detect(
-    state: LearnerState, rows: Floats, context: Context, estimates: Estimates, mode: Mode
+    state: LearnerState,
+    rows: Floats,
+    context: Context,
+    estimates: Estimates,
+    mode: Mode,
+    banded: bool = False,
 ) -> Detections:
     """Each row's log density given its key and time, its surprise and p-value, and the notices."""
     log_density, in_range = estimates.log_density, estimates.inside
-    return state.detector.run(state.config, rows, log_density, in_range, context, mode)
+    return state.detector.run(state.config, rows, log_density, in_range, context, mode, banded)
 
 
 def condition(
@@ -229,7 +234,8 @@ def review(state: LearnerState) -> Raised:
 
 def review_keys(state: LearnerState) -> Raised:
     assert state.ensemble
-    silent = state.detector.review(state.ensemble.pool, state.options, state.behind)
+    excused = state.behind or state.muted is None, state.muted or ()
+    silent = state.detector.review(state.ensemble.pool, state.options, *excused)
     state.sequences.forget(state.detector.keys.names, state.detector.keys.expired)
     return silent
 

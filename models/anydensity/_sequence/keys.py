@@ -86,6 +86,28 @@ class Keys(Stored):
         self.silent = int(((overdue > 1) & (arrivals >= _KNOWN) & ~gone).sum())
         return [names[index] for index in fallen], [names[index] for index in gone.nonzero()[0]]
 
+    def is_silent(self, name: str) -> bool:
+        return name in self.names and bool(np.frombuffer(self.blocks[name])[at.SILENT])
+
+    def forget(self, name: str) -> None:
+        self.silent = max(self.silent - self.is_silent(name), 0)
+        del self.blocks[name]
+        self.expired += 1
+
+    def excuse(self, names: Iterable[str], now: float) -> None:
+        """Count these keys' absence from `now`."""
+        for name in filter(self.names.__contains__, names):
+            state = np.frombuffer(self.blocks[name]).copy()
+            state[at.LAST_SEEN] = now
+            self.blocks[name] = state.tobytes()
+
+    def describe(self) -> tuple[list[str], Bools, Floats]:
+        """The keys, whether each is silent, and its last time or 0."""
+        blocks = self.blocks
+        heads = np.frombuffer(b"".join(it[: 8 * at.HEAD] for it in blocks.values()))
+        heads = heads.reshape(-1, at.HEAD)
+        return list(blocks), heads[:, at.SILENT] > 0, heads[:, at.HEAD - 1]
+
     def admit(self, names: Iterable[str], size: int) -> None:
         """Give a blank block to each of these that has none."""
         blocks, blank = self.cache.blocks, bytes(8 * size)
