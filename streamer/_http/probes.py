@@ -2,12 +2,13 @@
 
 import asyncio
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from streamer._http import shapes
 from streamer._http.service import CurrentService, try_later
+from streamer._sinks.paging import scraper
 from streamer._sources.http import HttpSource
 
 router = APIRouter()
@@ -33,7 +34,9 @@ async def readyz(service: CurrentService) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(service: CurrentService) -> Response:
+async def metrics(service: CurrentService, request: Request) -> Response:
     """Prometheus's text format."""
+    agent = request.headers.get("user-agent", "")[:64]
+    scraper.set(f"{request.client and request.client.host} {agent}")
     text = await asyncio.to_thread(generate_latest, service.metrics.registry)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

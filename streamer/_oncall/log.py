@@ -42,7 +42,7 @@ class IncidentLog:
             self._followed: dict[str, _Followed] | None = None  # by key, once the options are known
 
     def add(self, scores: Scores, bodies: list[Body], options: Options, first: int) -> None:
-        """A table's `scores`, whose events have these `bodies`. It began at record number `first`."""
+        """A table's `scores`, whose events have these `bodies`. It began at record `first`."""
         now, events = self._clock(), list(zip(scores.events, bodies, strict=True))
         with self.lock:
             self._resume(options)

@@ -10,9 +10,11 @@ from streamer._sources.base import Delivery, Position, Status
 ROLES = np.repeat(["web", "api", "db"], [6, 4, 2])
 HOSTS = np.array([f"{role}-{index + 1:02d}" for index, role in enumerate(ROLES)])
 ROWS_PER_HOUR = 60 * len(HOSTS)
-HISTORY_ROWS = 24 * ROWS_PER_HOUR  # delivered at once on a first start
-ROWS_PER_SECOND = 240  # a simulated day takes 72 seconds
-INCIDENTS_PER_HOUR = 0.25
+HISTORY_HOURS = 72  # delivered at once on a first start
+HISTORY_ROWS = HISTORY_HOURS * ROWS_PER_HOUR
+ROWS_PER_SECOND = 120  # a simulated hour takes 6 seconds
+# Each simulated day after the history has these faults: the minutes in which each starts and ends.
+FAULTS = {"spike": (60, 180), "leak": (120, 600), "silence": (330, 510), "errors": (960, 1020)}
 
 
 def simulate_hour(hour: int, seed: int) -> Table:
@@ -31,21 +33,19 @@ def simulate_hour(hour: int, seed: int) -> Table:
     requests = rng.poisson(traffic * cycle * drift * noise(0.08)).astype(float)
     cost = np.select([role == "web", role == "api"], [0.13, 0.22], 0.55)
     cpu = np.minimum((4 + cost * requests) * noise(0.05), 100)
-    leak = (day / 3 + host / len(HOSTS)) % 1  # until the host's restart, every third day
-    memory = np.where(role == "db", 70 + 10 * leak, 30 + 25 * leak) * noise(0.015)
+    memory = (np.where(role == "db", 55, 30) + host + 2 * cycle) * noise(0.01)
     latency = 60 * cost / (1.05 - cpu / 100) * noise(0.15)
-    failing = np.full(ROWS_PER_HOUR, 0.001)
 
-    if rng.random() < INCIDENTS_PER_HOUR:
-        since = minute % 60 - rng.integers(55)
-        struck = (host == rng.integers(len(HOSTS))) & (since >= 0) & (since < 5)
-        match rng.choice(["busy loop", "slow dependency", "bad release"]):
-            case "busy loop":
-                cpu[struck] = 100
-            case "slow dependency":
-                latency[struck] *= 20
-            case "bad release":
-                failing[struck] = 0.4
+    def during(fault: str) -> np.ndarray:
+        """The rows that it strikes. Each day, the faults are on other hosts."""
+        (start, end), today = FAULTS[fault], np.random.default_rng([seed, hour // 24, 1])
+        struck = today.permutation(len(HOSTS))[list(FAULTS).index(fault)]
+        within = (start <= minute % 1440) & (minute % 1440 < end)
+        return np.asarray(within & (host == struck) & (hour >= HISTORY_HOURS))
+
+    latency[during("spike")] *= 20
+    memory += during("leak") * 30 * np.interp(minute % 1440, FAULTS["leak"], (0, 1))
+    failing = np.where(during("errors"), 0.4, 0.001)
 
     stamps = np.datetime64("2026-01-05T00:00:00") + minute.astype("timedelta64[m]")
     columns = {
@@ -58,11 +58,14 @@ def simulate_hour(hour: int, seed: int) -> Table:
         "latency_ms": latency.round(2),
         "errors": rng.binomial(requests.astype(int), failing).astype(float),
     }
-    return Table(ROWS_PER_HOUR, columns)
+    return Table(ROWS_PER_HOUR, columns).take(np.flatnonzero(~during("silence")))
 
 
 class DemoSource:
-    """A day of history, and then records at a steady pace, without end."""
+    """Three days of history, and then records at a steady pace, without end.
+
+    The position counts the rows that a silent host does not send too.
+    """
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -82,8 +85,10 @@ class DemoSource:
         if due <= (first := self._row):
             return None
         hour, start = divmod(first, ROWS_PER_HOUR)
-        table = simulate_hour(hour, self._seed).slice(start, start + due - first)
-        self._row += table.size
+        table = simulate_hour(hour, self._seed)
+        self._row = min(due, first - start + ROWS_PER_HOUR)
+        sent = [(row - first + start) * table.size // ROWS_PER_HOUR for row in (first, self._row)]
+        table = table.slice(*sent)
         return Delivery(table, {"row": self._row}, lambda row: f"row/{first + row}")
 
     def at_end(self) -> bool:

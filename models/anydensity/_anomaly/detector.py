@@ -230,7 +230,7 @@ class Detector(Stored):
             self._reopen(key, incidents.number(key))
 
     def accept(self, number: int, options: Options) -> list[Event]:
-        """Resolve an open incident. Its key learns it as normal, or is forgotten if it is silent."""
+        """Resolve an open incident. Its key learns it as normal, or is forgotten if silent."""
         key = next((it for it in self.incidents.open if self.incidents.number(it) == number), None)
         if key is None:
             return []
