@@ -19,3 +19,14 @@ def chromium():
         program = shutil.which("chromium")
         with closing(playwright.chromium.launch(executable_path=program, args=_FLAGS)) as browser:
             yield browser
+
+
+@contextmanager
+def tab(browser, **options):
+    """A page in a context of its own. A script's error or a breach of its policy fails the test."""
+    with closing(browser.new_context(**{"locale": "en-GB"} | options)) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda it: "Failed to load" in it.text or faults.append(it.text))
+        yield page
+        assert not faults

@@ -45,7 +45,14 @@ function chartTime(seconds) {
 
 function chartAxis(more = {}) {
   const grid = { stroke: chartColours.rule, width: 1 };
-  return { stroke: chartColours.faint, font: chartFont(), grid, ticks: { ...grid, size: 4 }, gap: 3, ...more };
+  return {
+    stroke: chartColours.faint,
+    font: chartFont(),
+    grid,
+    ticks: { ...grid, size: 4 },
+    gap: 3,
+    ...more,
+  };
 }
 
 // For numbers. Upright, it is as wide as its longest label.
@@ -54,7 +61,9 @@ function chartNumberAxis(upright, more = {}) {
   const values = (plot, ticks, index, space, step) => ticks.map((it) => chartNumber(it, step, 1));
   const width = (plot, index, low, high) =>
     20 + 7 * longest([low, high].map((it) => chartNumber(it, (high - low) / 10, 1)));
-  const sized = upright ? { size: (plot, labels) => 12 + 6.8 * longest(labels) } : { size: 26, space: width };
+  const sized = upright
+    ? { size: (plot, labels) => 12 + 6.8 * longest(labels) }
+    : { size: 26, space: width };
   return chartAxis({ values, ...sized, ...more });
 }
 
@@ -96,13 +105,22 @@ function chartIn(box, options, data) {
 // uPlot's columns: time, value, low, median, high, the value if outside, and the forecast's three.
 function chartColumns({ times, values, low, median, high }, { span, forecast }) {
   const outside = (i) => low[i] !== null && (values[i] < low[i] || values[i] > high[i]);
-  const rows = times.map((time, i) => [time, values[i], low[i], median[i], high[i], outside(i) ? values[i] : null]);
+  const rows = times.map((time, i) => [
+    time,
+    values[i],
+    low[i],
+    median[i],
+    high[i],
+    outside(i) ? values[i] : null,
+  ]);
   rows.sort((a, b) => a[0] - b[0]);
 
   // An empty row breaks the lines at a long silence, or stretches the axis to a mark.
   const steps = rows.slice(1).map((row, i) => row[0] - rows[i][0]);
   const usual = steps.toSorted((a, b) => a - b)[steps.length >> 1];
-  const breaks = steps.flatMap((step, i) => (usual && step > 12 * usual ? [rows[i][0] + usual] : []));
+  const breaks = steps.flatMap((step, i) =>
+    usual && step > 12 * usual ? [rows[i][0] + usual] : [],
+  );
   const within = (time) => time >= rows[0]?.[0] && time <= rows.at(-1)[0];
   const marks = Object.values(span ?? {}).filter((it) => it !== null && !within(it));
   const ahead = (forecast?.times ?? []).map((time, i) => [
@@ -121,7 +139,11 @@ function chartDrawSpan(plot, span) {
   const scale = uPlot.pxRatio;
   const [left, right] = [bbox.left, bbox.left + bbox.width];
   const place = (time) => Math.round(plot.valToPos(time, "x", true));
-  const marks = [["start", span.start], ["opened", span.opened], ["end", span.end]]
+  const marks = [
+    ["start", span.start],
+    ["opened", span.opened],
+    ["end", span.end],
+  ]
     .filter(([, time]) => typeof time === "number")
     .map(([text, time]) => ({ text, x: place(time) }));
   if (!marks.length) return;
@@ -148,10 +170,15 @@ function chartDrawSpan(plot, span) {
   ctx.restore();
 }
 
-// The point under the cursor in words, or else the last value.
-function chartReadout(plot, axis) {
-  const index = plot.cursor.idx ?? plot.data[1].findLastIndex((it) => it !== null);
-  const [time, value, low, , high, , least, middle, most] = plot.data.map((column) => column[index] ?? null);
+// The point under the cursor in words, or else the last value up to the incident's opening.
+function chartReadout(plot, { axis, span }) {
+  const latest = (limit) =>
+    plot.data[1].findLastIndex((it, i) => it !== null && plot.data[0][i] <= limit);
+  const resting = latest(span?.opened ?? Infinity);
+  const index = plot.cursor.idx ?? (resting < 0 ? latest(Infinity) : resting);
+  const [time, value, low, , high, , least, middle, most] = plot.data.map(
+    (column) => column[index] ?? null,
+  );
   if (time === null) return "No values are kept.";
   const when = axis === "record" ? `record ${chartNumber(Math.round(time))}` : chartTime(time);
   if (middle !== null) return `${when}: forecast ${chartRange(least, most)}`;
@@ -167,10 +194,15 @@ function chartReadout(plot, axis) {
  * Returns `{update(series, options), destroy()}`. The CSS property `--band-height` sets its height.
  */
 function bandChart(element, series, options = {}) {
-  const add = (parent, className) => parent.appendChild(Object.assign(document.createElement("div"), { className }));
+  const add = (parent, className) =>
+    parent.appendChild(Object.assign(document.createElement("div"), { className }));
   const root = add(element, "band-chart");
   const caption = add(root, "band-caption");
-  const [name, readout, box] = [add(caption, "band-name"), add(caption, "band-readout"), add(root, "band-plot")];
+  const [name, readout, box] = [
+    add(caption, "band-name"),
+    add(caption, "band-readout"),
+    add(root, "band-plot"),
+  ];
   name.textContent = series.name;
   box.setAttribute("role", "img");
   box.setAttribute("aria-label", `${series.name} against its expected range`);
@@ -179,7 +211,7 @@ function bandChart(element, series, options = {}) {
   const edge = () => line("transparent", 0);
   const dots = { show: true, size: 4, width: 0, fill: chartColours.alarm };
   const describe = (plot) => {
-    const text = chartReadout(plot, options.axis);
+    const text = chartReadout(plot, options);
     if (readout.textContent !== text) readout.textContent = text;
   };
   const padded = (plot, low, high) => {
@@ -188,9 +220,14 @@ function bandChart(element, series, options = {}) {
   };
   const settings = {
     padding: [18, 16, 0, 0],
-    scales: { x: { time: false, range: (plot, from, to) => (from < to ? [from, to] : [from - 1, to + 1]) }, y: { range: padded } },
+    scales: {
+      x: { time: false, range: (plot, from, to) => (from < to ? [from, to] : [from - 1, to + 1]) },
+      y: { range: padded },
+    },
     axes: [
-      options.axis === "record" ? chartNumberAxis(false, { label: "record", labelFont: chartFont(), labelSize: 14 }) : chartTimeAxis(),
+      options.axis === "record"
+        ? chartNumberAxis(false, { label: "record", labelFont: chartFont(), labelSize: 14 })
+        : chartTimeAxis(),
       chartNumberAxis(true),
     ],
     series: [
@@ -209,7 +246,10 @@ function bandChart(element, series, options = {}) {
       { series: [8, 6], fill: chartColours.forecastBand },
     ],
     cursor: { y: false, points: { show: false } },
-    hooks: { draw: [(plot) => chartDrawSpan(plot, options.span ?? {}), describe], setCursor: [describe] },
+    hooks: {
+      draw: [(plot) => chartDrawSpan(plot, options.span ?? {}), describe],
+      setCursor: [describe],
+    },
   };
   const plot = chartIn(box, settings, chartColumns(series, options));
 

@@ -1,132 +1,133 @@
-// Asks the daemon, and draws its answers. Addresses are relative, so a proxy may add a prefix.
+// Chooses the view for the address, keeps it fresh, and handles the reader's input.
 
-class Locked extends Error {}
+const TYPING_PAUSE = 200; // milliseconds
+const QUESTION_PATIENCE = 15_000; // for views that put questions to the density, which can be slow
 
-let timer;
-let round = 0; // answers to an earlier round are dropped
-let previous = null;
+// `show(ask, address)` fills the element `id`, or returns a message to show in its place.
+const VIEWS = {
+  incidents: { id: "incidents-view", tab: "incidents", show: showIncidents },
+  incident: { id: "incident-view", tab: "incidents", show: showIncident },
+  keys: { id: "keys-view", tab: "keys", show: showKeys },
+  key: { id: "key-view", tab: "keys", show: showKey, patience: QUESTION_PATIENCE },
+  model: { id: "model-view", tab: "model", show: showModel, patience: QUESTION_PATIENCE },
+  unknown: {
+    show: async () => [html("p", "There is nothing at this address."), link("#/", "All incidents")],
+  },
+};
 
-async function ask(route, query = []) {
-  const token = sessionStorage.getItem("token");
-  const reply = await fetch(`${route}?${new URLSearchParams(query)}`, {
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
-    signal: AbortSignal.timeout(60_000),
-  });
-  if (reply.status === 401) throw new Locked();
-  return reply.json(); // a refusal holds `detail`
+function viewOf({ section, name }) {
+  if (section === "" || section === "incidents") return name ? VIEWS.incident : VIEWS.incidents;
+  if (section === "keys") return name === null && daemon.keyed ? VIEWS.keys : VIEWS.key;
+  return section === "model" ? VIEWS.model : VIEWS.unknown;
 }
 
-function setState(state, problems = []) {
-  $("state").textContent = $("state").dataset.state = state;
-  $("problems").hidden = !problems.length;
-  $("problems").replaceChildren(...problems.map((it) => html("li", it)));
+// Shows the view with this id, or else the message.
+function reveal(id, message) {
+  for (const view of document.querySelectorAll(".view")) view.hidden = view.id !== id;
+  fillOrHide($("message"), message);
 }
 
-function drawFacts(model) {
-  const now = performance.now() / 1000;
-  const rate = previous && Math.max(0, model.records - previous.records) / (now - previous.now);
-  previous = { now, records: model.records };
-  const facts = {
-    Records: whole(model.records),
-    "Per second": rate === null ? "–" : number(rate),
-    Rejected: whole(model.rejected),
-    Alerts: whole(model.alerts),
-    Fields: whole(model.fields.length),
-  };
-  const pairs = Object.entries(facts).map(([name, it]) => html("div", html("dt", name), html("dd", it)));
-  $("facts").replaceChildren(...pairs);
+const viewPoller = new Poller(async (ask) => {
+  const address = currentAddress();
+  const view = viewOf(address);
+  const message = await view
+    .show(ask, address)
+    .catch((error) => [html("p", asAnswer(error).refusal)]);
+  reveal(message ? null : view.id, message);
+  drawIgnored(view === VIEWS.model || !daemon.ready);
+}, onPolled);
+
+// The status has a poller of its own, so that a slow view does not delay the sign of a hung daemon.
+let statusLoaded = false;
+const statusPoller = new Poller(async (ask) => {
+  const wasReady = daemon?.ready;
+  await loadStatus(ask);
+  drawTabs(viewOf(currentAddress()).tab);
+  [$("login").hidden, $("main").hidden] = [true, false];
+  if (!statusLoaded || wasReady !== daemon.ready) openAddress();
+  statusLoaded = true;
+}, onPolled);
+
+function onPolled(failure) {
+  if (failure instanceof Locked) lock();
+  else drawFreshness([statusPoller, viewPoller]);
 }
 
-// The chosen fields, once both lists offer the model's.
-function chosen(fields) {
-  const names = fields.map((it) => it.name);
-  const offered = [...$("x").options].map((it) => it.value);
-  if (JSON.stringify(offered) !== JSON.stringify(names)) {
-    const numeric = fields.filter((it) => it.kind === "numeric").map((it) => it.name);
-    const [x, y] = offered.length ? [$("x").value, $("y").value] : [...numeric, ...names];
-    const options = (choice) => names.map((name) => new Option(name, name, false, name === choice));
-    $("x").replaceChildren(...options(x));
-    $("y").replaceChildren(new Option("(nothing)", ""), ...options(y));
+// The status first, and then the view, which depends on it.
+function refresh() {
+  statusLoaded = false;
+  statusPoller.start();
+}
+
+let openPath = null;
+
+function openAddress() {
+  const address = currentAddress();
+  const view = viewOf(address);
+  const path = JSON.stringify([view.id, address.name]);
+  if (path !== openPath) {
+    reveal(null, note("Loading…")); // never one key's or incident's data under another's address
+    fillOrHide($("outcome"));
+    scrollTo(0, 0);
+    viewPoller.succeeded = null;
+    openPath = path;
   }
-  return $("y").selectedIndex > 0 ? [...new Set([$("x").value, $("y").value])] : [$("x").value];
-}
-
-function drawDensity(marginal, points) {
-  if (marginal.detail) {
-    $("density").replaceChildren();
-    $("density-note").textContent = marginal.detail;
-    return;
+  for (const input of document.querySelectorAll("[data-choice]")) {
+    const value = address.choices.get(input.dataset.choice) ?? "";
+    if (input.value !== value) input.value = value;
   }
-  const pair = marginal.fields.length === 2;
-  (pair ? drawPair : drawOne)(marginal, points);
-  const model = pair ? "Blue: the model, over three orders of magnitude. Dots" : "Blue: the model. Grey";
-  $("density-note").textContent =
-    `${model}: the last ${points.length} records. Red: alerts, drawn at the edge if they lie beyond it.`;
-}
-
-async function update(mine) {
-  const model = await ask("v1/model");
-  if (mine !== round) return;
-  if (model.detail) throw new Error(model.detail);
-  const ready = model.state === "ready";
-  const question = ready ? chosen(model.fields).map((name) => ["fields", name]) : [];
-  const mesh = ["points", question.length === 2 ? 96 : 201];
-  if ($("key").value) question.push(["key", $("key").value]);
-  const [recent, marginal, alerts] = await Promise.all([
-    ask("page/recent", question),
-    ready && ask("v1/marginal", [...question, mesh]),
-    ready && ask("v1/anomalies", { limit: MOST_ROWS }),
-  ]);
-  const grid = ready && recent.target && (await ask("v1/grid"));
-  if (mine !== round) return;
-
-  setState(model.paused ? "paused" : model.state, Object.entries(model.problems).map(([part, cause]) => `${part}: ${cause}`));
-  drawFacts(model);
-  drawLists(model);
-  [$("login").hidden, $("warming").hidden, $("main").hidden] = [true, ready, !ready];
-  if (!ready) {
-    Object.assign($("progress"), { max: recent.warm_up, value: model.records % recent.warm_up });
-    $("warming-note").textContent = `${$("progress").value} of ${recent.warm_up} records`;
-    return;
-  }
-  $("key-label").hidden = !recent.key?.length;
-  $("key").placeholder = `any ${recent.key}`;
-  $("grid-card").hidden = !grid;
-  drawDensity(marginal, recent.points ?? []);
-  drawHistory(recent.history ?? []);
-  drawAlerts(alerts.anomalies ?? []);
-  if (grid) drawGrid(recent.target, grid);
+  drawTabs(view.tab);
+  viewPoller.start(view.patience);
 }
 
 function lock() {
-  if (sessionStorage.getItem("token")) $("login-note").textContent = "That token is wrong.";
-  sessionStorage.removeItem("token");
-  setState("locked");
-  [$("login").hidden, $("warming").hidden, $("main").hidden] = [false, true, true];
-  $("token").focus();
-}
-
-// Slow answers are asked for less often, and a hidden tab asks for none.
-async function refresh() {
-  clearTimeout(timer);
-  const [mine, began] = [++round, performance.now()];
-  try {
-    await update(mine);
-  } catch (error) {
-    if (mine !== round) return;
-    if (error instanceof Locked) return lock();
-    setState("unreachable", [`No answer from the daemon (${error.message}). This shows its last one.`]);
+  for (const poller of [statusPoller, viewPoller]) {
+    poller.stop();
+    poller.failure = null;
   }
-  if (mine !== round || document.hidden) return;
-  timer = setTimeout(refresh, Math.min(Math.max(1500, 5 * (performance.now() - began)), 15_000));
+  if (sessionStorage.getItem("token")) fill($("login-note"), "That token is wrong.");
+  sessionStorage.removeItem("token");
+  statusLoaded = false;
+  for (const id of ["tabs", "facts", "notices"]) fill($(id));
+  [$("login").hidden, $("stale").hidden, $("main").hidden] = [false, true, true];
+  drawState("locked");
+  $("token").focus();
 }
 
 $("login").addEventListener("submit", (event) => {
   event.preventDefault();
-  sessionStorage.setItem("token", $("token").value.trim().replace(/[^!-~]/g, "?"));
+  sessionStorage.setItem(
+    "token",
+    $("token")
+      .value.trim()
+      .replace(/[^!-~]/g, "?"),
+  );
   $("token").value = "";
   refresh();
 });
-for (const id of ["x", "y", "key"]) $(id).addEventListener("change", refresh);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+
+let typing;
+$("main").addEventListener("input", ({ target }) => {
+  if (!target.dataset.choice) return;
+  rewriteAddress({
+    [target.dataset.choice]: target.value || null,
+    offset: null,
+    open: null,
+    resolved: null,
+  });
+  clearTimeout(typing);
+  typing = setTimeout(openAddress, TYPING_PAUSE);
+});
+
+document.addEventListener("click", ({ target }) => {
+  const row = target.closest("[data-href]");
+  if (target.dataset.action) perform(target).then(refresh);
+  else if (row && !target.closest("a") && !holdsSelection(row)) location.hash = row.dataset.href;
+});
+
+addEventListener("hashchange", () => daemon && $("login").hidden && openAddress());
+document.addEventListener(
+  "visibilitychange",
+  () => !document.hidden && $("login").hidden && refresh(),
+);
 refresh();
