@@ -36,20 +36,20 @@ def event_writer(
             output.write(b"")  # makes the file, though it has no events
 
 
-def _body(event: Event, origin: Origin) -> Body:
+def body_at(event: Event, origin: Origin) -> Body:
     place = origin(event.row)
     return body_of(event, place, in_file=place.startswith("row/"))
 
 
 def _write(output: Output, events: list[Event], origin: Origin) -> bool:
     if events:
-        output.write(lines_of([_body(it, origin) for it in events]))
+        output.write(lines_of([body_at(it, origin) for it in events]))
     return not output.abandoned
 
 
 def _send(outbox: Outbox, finish: Callable[[], None], events: list[Event], origin: Origin) -> bool:
     for event in events:
-        outbox.add(message_of(_body(event, origin)))
+        outbox.add(message_of(body_at(event, origin)))
     if not outbox.make_room():
         finish()
     return True

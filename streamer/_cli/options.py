@@ -47,6 +47,7 @@ CONFIG = (_flag("config", Option(str, None, "Read settings from this file.", "FI
 LEARNING = _flags(Options) + CONFIG
 SERVING, READING, KAFKA = _flags(Serving), _flags(Reading), _flags(Kafka)
 ASSEMBLY, PROMETHEUS = _flags(Assembly), _flags(Prometheus)
+TOPIC = KAFKA + tuple(it for it in READING if it.name.startswith(("schema_registry", "skip_batch")))
 SAVING = tuple(flag for flag in SERVING if flag.name == "save")
 
 

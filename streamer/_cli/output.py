@@ -20,8 +20,9 @@ File = Annotated[
 Input = Annotated[
     str,
     typer.Argument(
-        metavar="FILE",
-        help="CSV, JSON Lines, line protocol or Parquet; - for a pipe; or prometheus://HOST:PORT.",
+        metavar="SOURCE",
+        help="A file of CSV, JSON Lines, line protocol or Parquet; - for a pipe;"
+        " kafka://HOST:PORT/TOPIC; or prometheus://HOST:PORT.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, as --save writes.")]

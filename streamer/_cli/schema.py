@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from anydensity._api.base import InputError, Options
-from streamer._cli.options import ASSEMBLY, LEARNING, PROMETHEUS, with_settings
+from streamer._cli.options import ASSEMBLY, LEARNING, PROMETHEUS, TOPIC, with_settings
 from streamer._cli.output import Input, show
 from streamer._config.logs import one_line
 from streamer._config.settings import Settings
@@ -17,7 +17,7 @@ _INFERRING = tuple(
 )
 
 
-@with_settings(ASSEMBLY, _INFERRING, PROMETHEUS)
+@with_settings(ASSEMBLY, _INFERRING, TOPIC, PROMETHEUS)
 def schema(settings: Settings, file: Input) -> None:
     """Print the fields inferred from a file as TOML, to edit and pass to --config."""
     from anydensity._api.data import SETTLING

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from anydensity._api.base import InputError, Options
-from streamer._cli.options import ASSEMBLY, CONFIG, PROMETHEUS, with_settings
+from streamer._cli.options import ASSEMBLY, CONFIG, PROMETHEUS, TOPIC, with_settings
 from streamer._cli.output import Input, Keep, Model, Output, check_writable, kept_names
 from streamer._config.settings import Settings
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@with_settings(ASSEMBLY, PROMETHEUS, CONFIG)
+@with_settings(ASSEMBLY, TOPIC, PROMETHEUS, CONFIG)
 def score(
     settings: Settings,
     model: Model,

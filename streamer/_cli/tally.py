@@ -1,6 +1,7 @@
 """Counts what became of a file's rows, for a command's final summary."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -51,7 +52,11 @@ class Tally:
             cause = f" that can be read ({self.reasons()})" if self.rows else ""
             raise InputError(f"{label(file)} holds no records{cause}") from None
 
-    def summary(self) -> str:
+    def summary(self, more: Mapping[str, str] | None = None) -> str:
+        lines = self.lines() | dict(more or {})
+        return "\n".join(f"{name:<18}{value}" for name, value in lines.items())
+
+    def lines(self) -> dict[str, str]:
         rejected = self.rejected.total()
         lines = {
             "records": f"{self.rows - rejected - self.filtered:,}",
@@ -67,4 +72,4 @@ class Tally:
         if self._labelled:
             lines["target log-loss"] = f"{self._loss / self._labelled:.4f}"
             lines["target accuracy"] = f"{self._correct / self._labelled:.4f}"
-        return "\n".join(f"{name:<18}{value}" for name, value in lines.items())
+        return lines
