@@ -58,7 +58,8 @@ function chartAxis(more = {}) {
 // For numbers. Upright, it is as wide as its longest label.
 function chartNumberAxis(upright, more = {}) {
   const longest = (labels) => Math.max(3, ...(labels ?? []).map((it) => String(it).length));
-  const values = (plot, ticks, index, space, step) => ticks.map((it) => chartNumber(it, step, 1));
+  const values = (plot, ticks, index, space, step) =>
+    ticks.map((it) => chartNumber(it, step / 10, 1));
   const width = (plot, index, low, high) =>
     20 + 7 * longest([low, high].map((it) => chartNumber(it, (high - low) / 10, 1)));
   const sized = upright

@@ -26,22 +26,17 @@ function acceptButton({ incident, state, silent }) {
 }
 
 function maintenanceControls(key) {
-  if (!daemon.changeable || !daemon.ready) return [];
-  if (inMaintenance(key)) return [endMaintenanceButton(key)];
+  if (!daemon.changeable || !daemon.ready) return null;
+  if (inMaintenance(key)) return endMaintenanceButton(key);
   const option = ([value, text]) =>
     html("option", value === "1h" ? { value, selected: "" } : { value }, `for ${text}`);
-  return [
-    actionButton(
-      "pause",
-      keyData(key),
-      key === null && daemon.keyed ? "Start maintenance of all keys" : "Start maintenance",
-    ),
-    html(
-      "select",
-      { "aria-label": "Length of the maintenance" },
-      Object.entries(WINDOWS).map(option),
-    ),
-  ];
+  const lengths = Object.entries(WINDOWS).map(option);
+  const text = key === null && daemon.keyed ? "Maintenance of all keys" : "Start maintenance";
+  return html(
+    "span.joined",
+    actionButton("pause", keyData(key), text),
+    html("select", { "aria-label": "Length of the maintenance" }, lengths),
+  );
 }
 
 // Each gives the request for a press of its button, and a question to confirm it with, if any.

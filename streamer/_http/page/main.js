@@ -37,16 +37,20 @@ const viewPoller = new Poller(async (ask) => {
   drawIgnored(view === VIEWS.model || !daemon.ready);
 }, onPolled);
 
-// The status has a poller of its own, so that a slow view does not delay the sign of a hung daemon.
 let statusLoaded = false;
-const statusPoller = new Poller(async (ask) => {
+
+async function showStatus(ask) {
   const wasReady = daemon?.ready;
   await loadStatus(ask);
   drawTabs(viewOf(currentAddress()).tab);
   [$("login").hidden, $("main").hidden] = [true, false];
   if (!statusLoaded || wasReady !== daemon.ready) openAddress();
   statusLoaded = true;
-}, onPolled);
+}
+
+// The status has a poller of its own, so that a slow view does not delay the sign of a hung daemon.
+// It keeps a hidden tab's title true.
+const statusPoller = new Poller(showStatus, onPolled, { whileHidden: true });
 
 function onPolled(failure) {
   if (failure instanceof Locked) lock();

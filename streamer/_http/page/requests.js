@@ -44,7 +44,7 @@ function asAnswer(error) {
   throw error;
 }
 
-// Runs `work(ask)` again and again. Slow work runs less often, and in a hidden tab none does.
+// Runs `work(ask)` again and again. Slow work runs less often, and in a hidden tab only if asked.
 // `failure` says why the last run failed, or that this one is late; `onChange` hears of each.
 class Poller {
   failure = null;
@@ -52,8 +52,8 @@ class Poller {
   #timer;
   #run = new AbortController();
 
-  constructor(work, onChange) {
-    Object.assign(this, { work, onChange });
+  constructor(work, onChange, { whileHidden = false } = {}) {
+    Object.assign(this, { work, onChange, whileHidden });
   }
 
   stop() {
@@ -81,7 +81,8 @@ class Poller {
     const rest = failure
       ? INTERVAL
       : Math.min(Math.max(INTERVAL, 3 * (performance.now() - began)), patience);
-    if (!document.hidden) this.#timer = setTimeout(() => this.start(patience), rest);
+    if (this.whileHidden || !document.hidden)
+      this.#timer = setTimeout(() => this.start(patience), rest);
     if (!failure) this.succeeded = Date.now() / 1000;
     this.#report(failure);
   }
