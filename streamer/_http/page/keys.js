@@ -5,11 +5,13 @@ let listedKeys = { address: null, keys: [] };
 function keyRow({ name, state, surprise, last_seen: seen, incident }) {
   const href = keyHref(name);
   const cell = (label, text) => html("div", html("span.label", `${label} `), text);
+  const known = !daemon.replica || state === "silent"; // a replica hears of no incidents
+  const shown = known ? badge(state) : "–";
   return html(
     "div.row.key",
     { "data-id": name, "data-href": href },
     html("div", html("a.name", { href }, name || "(no name)")),
-    html("div", incident === null ? badge(state) : link(incidentHref(incident), badge(state))),
+    html("div", incident === null ? shown : link(incidentHref(incident), shown)),
     cell("Surprise", surprise === null ? "–" : surprise.toFixed(1)),
     cell("Last seen", seen === null ? "–" : chartTime(seen)),
   );

@@ -326,6 +326,7 @@ def test_a_replica_points_to_its_publisher_and_has_no_buttons(blank, fleet):
     page.get_by_role("link", name="Keys").click()
     expect(row(page, "quiet")).to_be_visible()
     expect(page.get_by_role("button")).to_have_count(0)
+    expect(page.locator("[data-state=ok]")).to_have_count(0)
 
 
 def test_many_keys_come_a_page_at_a_time(blank):
