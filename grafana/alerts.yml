@@ -1,5 +1,50 @@
 # Prometheus alert rules. `promtool test rules alerts_test.yml` tests them.
 groups:
+  - name: anydensity-incidents
+    interval: 15s
+    rules:
+      # The first term holds while every sample is 1. So it outlasts a restart or failed scrapes,
+      # ends at the first 0, and does not fire again. The daemon gives that 0 for over 15 minutes.
+      # The second holds a new series for 90 seconds, however soon it ends. Keep that above this
+      # group's interval plus Alertmanager's group_interval.
+      - alert: AnydensityIncident
+        expr: >
+          min_over_time(anydensity_incident[15m]) == 1
+          or (max_over_time(anydensity_incident[90s]) == 1
+            unless last_over_time(anydensity_incident[15m] offset 90s))
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ if eq $labels.direction "silent" -}}
+            {{ or $labels.key "The feed" }} has stopped reporting
+            {{- else -}}
+            {{ with $labels.key }}{{ . }}: {{ end }}{{ $labels.field }} is {{ $labels.direction }}
+            {{- end }}
+          description: >-
+            {{ define "number" -}}
+            {{ if or (and (ge . 1e4) (lt . 1e15)) (and (le . -1e4) (gt . -1e15)) -}}
+            {{ printf "%.0f" . }}{{ else }}{{ printf "%.5g" . }}{{ end }}
+            {{- end -}}
+            {{ $own := printf "job=%q, instance=%q, incident=%q"
+            $labels.job $labels.instance $labels.incident -}}
+            Incident {{ $labels.incident }} opened
+            {{- with printf "last_over_time(anydensity_incident_value{%s}[15m])" $own | query }}
+            at a value of {{ template "number" (first . | value) }}
+            {{- with printf "last_over_time(anydensity_incident_expected{%s, quantile!='0.5'}[15m])" $own
+            | query | sortByLabel "quantile" }}, where
+            {{ range $i, $it := . }}{{ if $i }} to {{ end }}{{ template "number" $it.Value }}{{ end }}
+            was expected
+            {{- end }}
+            {{- else }}
+            {{- with printf "last_over_time(anydensity_incident_category{%s}[15m])" $own | query }}
+            at a value of {{ first . | label "value" | printf "%q" }}
+            {{- with first . | label "expected" }}, where {{ printf "%q" . }} was likeliest{{ end }}
+            {{- end }}
+            {{- end }}.
+          # Where browsers reach the daemon at another address, give its target the label daemon_url.
+          link: >-
+            {{ or $labels.daemon_url (print "http://" $labels.instance) }}/#/incidents/{{ $labels.incident }}
+
   - name: anydensity-feed
     rules:
       # Chance alone gives one alert in a thousand records, at the default --alert-rate. The share
@@ -8,7 +53,7 @@ groups:
         expr: >
           increase(anydensity_alerts_total[5m]) >= 5
           and increase(anydensity_alerts_total[5m]) > 0.01 * increase(anydensity_records_total[5m])
-        labels: {severity: warning}
+        labels: {severity: info}
         annotations:
           summary: Far more records are anomalous than chance explains. /v1/anomalies says why.
 
@@ -30,13 +75,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over one record is rejected for every 20 accepted. The log gives the reasons.
-
-      - alert: AnydensityKeysSilent
-        expr: anydensity_keys{state="silent"} > anydensity_keys{state="silent"} offset 15m
-        for: 5m
-        labels: {severity: info}
-        annotations:
-          summary: More keys have fallen silent. /v1/anomalies names them.
 
       - alert: AnydensityTooManyKeys
         expr: increase(anydensity_keys_overflow_total[15m]) > 0

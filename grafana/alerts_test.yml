@@ -12,7 +12,7 @@ tests:
       - {series: 'anydensity_lag_records{partition="t/0"}', values: 900+1x60}
       - {series: 'anydensity_source_up', values: 1x60}
       - {series: 'anydensity_ready', values: 1x60}
-      - {series: 'anydensity_keys{state="silent"}', values: 3x60}
+      - {series: 'anydensity_incident{incident="1"}', values: 0x60}
       - {series: 'anydensity_keys_overflow_total', values: 7x60}
       - {series: 'anydensity_lost_records_total', values: 7x60}
       - {series: 'anydensity_checkpoint_failures_total', values: 7x60}
@@ -22,6 +22,79 @@ tests:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 60m
         exp_samples: []
+
+  - name: an incident outlasts ten minutes without a scrape, and ends at its first 0
+    interval: 1m
+    input_series:
+      - series: 'anydensity_incident{job="j", instance="d:8750", incident="7", key="n:9100", exported_instance="n:9100", field="disk.used{path=\"/a b\"}", direction="high"}'
+        values: _ 1x9 stale _x9 1x9 0x19 stale
+      - series: 'anydensity_incident_value{job="j", instance="d:8750", incident="7"}'
+        values: _ 1234567890.4x9 stale _x9 1234567890.4x29
+      - series: 'anydensity_incident_expected{job="j", instance="d:8750", incident="7", quantile="0.99"}'
+        values: _ 12345x9 stale _x9 12345x29
+      - series: 'anydensity_incident_expected{job="j", instance="d:8750", incident="7", quantile="0.5"}'
+        values: _ 3000x9 stale _x9 3000x29
+      - series: 'anydensity_incident_expected{job="j", instance="d:8750", incident="7", quantile="0.01"}'
+        values: _ 0.123456x9 stale _x9 0.123456x29
+      - {series: 'anydensity_incident_value{job="j", instance="another:8750", incident="7"}', values: 5x60}
+    alert_rule_test:
+      - alertname: AnydensityIncident
+        eval_time: 1m
+        exp_alerts: &high
+          - exp_labels: {severity: warning, job: j, instance: "d:8750", incident: "7", key: "n:9100",
+              exported_instance: "n:9100", field: 'disk.used{path="/a b"}', direction: high}
+            exp_annotations:
+              summary: 'n:9100: disk.used{path="/a b"} is high'
+              description: Incident 7 opened at a value of 1234567890, where 0.12346 to 12345 was expected.
+              link: http://d:8750/#/incidents/7
+      - {alertname: AnydensityIncident, eval_time: 20m, exp_alerts: *high}
+      - {alertname: AnydensityIncident, eval_time: 30m, exp_alerts: *high}
+      - {alertname: AnydensityIncident, eval_time: 31m, exp_alerts: []}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS[70m]))
+        eval_time: 70m
+        exp_samples: [{labels: '{}', value: 30}]
+
+  - name: an incident seen in one scrape between two evaluations, and again after a restart
+    interval: 15s
+    input_series:
+      - {series: 'anydensity_incident{incident="1"}', values: _ 1 0x12 stale _ 1x1 0x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: [{labels: '{alertname="AnydensityIncident"}', value: 1}]
+      - expr: sum(count_over_time(ALERTS[40m]))
+        eval_time: 40m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: a silent key, a category, and a feed with no key behind a proxy
+    interval: 1m
+    input_series:
+      - {series: 'anydensity_incident{instance="d", incident="1", key="web-1", direction="silent"}', values: 1x5}
+      - {series: 'anydensity_incident{instance="d", incident="2", key="web-2", field="status", direction="unusual"}', values: 1x5}
+      - {series: 'anydensity_incident_category{instance="d", incident="2", value="failed", expected="ok"}', values: 1x5}
+      - {series: 'anydensity_incident{instance="e", daemon_url="https://ops.example/density", incident="2", field="x", direction="low"}', values: 1x5}
+      - {series: 'anydensity_incident_value{instance="e", incident="2"}', values: -123456x5}
+    alert_rule_test:
+      - alertname: AnydensityIncident
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: d, incident: "1", key: web-1, direction: silent}
+            exp_annotations:
+              summary: web-1 has stopped reporting
+              description: Incident 1 opened.
+              link: http://d/#/incidents/1
+          - exp_labels: {severity: warning, instance: d, incident: "2", key: web-2, field: status, direction: unusual}
+            exp_annotations:
+              summary: "web-2: status is unusual"
+              description: Incident 2 opened at a value of "failed", where "ok" was likeliest.
+              link: http://d/#/incidents/2
+          - exp_labels: {severity: warning, instance: e, daemon_url: "https://ops.example/density",
+              incident: "2", field: x, direction: low}
+            exp_annotations:
+              summary: x is low
+              description: Incident 2 opened at a value of -123456.
+              link: https://ops.example/density/#/incidents/2
 
   - name: a burst of anomalies
     interval: 1m
@@ -99,21 +172,6 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{labels: '{alertname="AnydensityRejecting"}', value: 1}]
-
-  - name: a key falls silent
-    interval: 1m
-    input_series:
-      - {series: 'anydensity_keys{state="silent"}', values: 0x20 1x30}
-    promql_expr_test:
-      - expr: *firing
-        eval_time: 22m
-        exp_samples: []
-      - expr: *firing
-        eval_time: 30m
-        exp_samples: [{labels: '{alertname="AnydensityKeysSilent"}', value: 1}]
-      - expr: *firing
-        eval_time: 45m
-        exp_samples: []
 
   - name: keys over the cap
     interval: 1m

@@ -3,13 +3,25 @@
 import json
 from pathlib import Path
 
-from grafana_foundation_sdk.builders import common, dashboard, heatmap, prometheus, stat, timeseries
+from grafana_foundation_sdk.builders import (
+    common,
+    dashboard,
+    heatmap,
+    prometheus,
+    stat,
+    table,
+    timeseries,
+)
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models import prometheus as formats
 
 SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 HERE = 'instance="$instance"'
+# Grafana does not escape a double quote in a variable unless a feature toggle is on. In PromQL's
+# raw string only a backtick is special, and `names` offers no value that holds one.
+KEY, FIELD = "key=~`${key:regex}`", "field=~`${field:regex}`"
 
 
 def metric(name, *labels):
@@ -114,11 +126,10 @@ def model():
 
 
 def distribution():
-    """One row for each chosen field. Grafana escapes a multi-value variable for `=~`."""
-    field = 'field=~"$field"'
+    """One row for each chosen field."""
     levels = {"1%": 0.01, "5%": 0.05, "25%": 0.25, "50%": 0.5, "75%": 0.75, "95%": 0.95}
     queries = {
-        name: metric("field_value", field, f'level="{level}"')
+        name: metric("field_value", FIELD, f'level="{level}"')
         for name, level in (levels | {"99%": 0.99}).items()
     }
     bands = lines("Quantiles", "The median, and the central 50%, 90% and 98%.", "short", queries)
@@ -129,11 +140,125 @@ def distribution():
         fill = {"custom.fillBelowTo": bottom, "custom.fillOpacity": 20}
         bands.override_by_name(top, [models.DynamicConfigValue(*it) for it in fill.items()])
     # Grafana sorts series whose names are all numbers, and takes each for a row.
-    bins = {"{{upto}}": metric("field_probability", field)}
+    bins = {"{{upto}}": metric("field_probability", FIELD)}
     rows = heatmap.RowsHeatmapOptions().layout(options.HeatmapCellLayout.LE)
     colours = heatmap.HeatmapColorOptions().scheme("Blues").steps(64).exponent(0.5).fill("blue")
     picture = heatmap.Panel().calculate(False).rows_frame(rows).color(colours).span(12).height(8)
     return [bands, panel(picture, "Probability", "Of each range of values.", "short", bins)]
+
+
+def banded(title, description, values, expected):
+    """The lines of `values` over a band. `expected` maps a quantile's matcher to a query."""
+    levels = {"expected low": 0.01, "expected": 0.5, "expected high": 0.99}
+    band = {name: expected(f'quantile="{level}"') for name, level in levels.items()}
+    builder = lines(title, description, "short", values | band)
+    styles = {
+        "expected low": {"custom.lineWidth": 0},
+        "expected": {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}},
+        "expected high": {
+            "custom.lineWidth": 0,
+            "custom.fillBelowTo": "expected low",
+            "custom.fillOpacity": 20,
+        },
+    }
+    for name, style in styles.items():
+        style["color"] = {"mode": "fixed", "fixedColor": "blue"}
+        builder.override_by_name(name, [models.DynamicConfigValue(*it) for it in style.items()])
+    return builder
+
+
+def incident_table(*labels):
+    """Each key links to its own view."""
+    series = metric("incident", *labels)
+    columns = "incident, key, field, direction"
+    query = prometheus.Dataquery().ref_id("A").instant().format(formats.PromQueryFormat.TABLE)
+    query.expr(f"max by ({columns}) (min_over_time({series}[$__range]))")
+    states = {"1": {"text": "open", "color": "red"}, "0": {"text": "resolved"}}
+    address = "/d/anydensity-host?var-key=${__data.fields.key:percentencode}"
+    address += "&${instance:queryparam}&${datasource:queryparam}&${__url_time_range}"
+    styles = {
+        "Time": {"custom.hidden": True},
+        "key": {"links": [{"title": "This key's fields", "url": address}]},
+        "Value": {"displayName": "state", "mappings": [{"type": "value", "options": states}]},
+    }
+    builder = panel(table.Panel(), "Incidents", "In this time range.", "none", {})
+    for name, style in styles.items():
+        builder.override_by_name(name, [models.DynamicConfigValue(*it) for it in style.items()])
+    builder.sort_by([common.TableSortByFieldState().display_name("state").desc(True)])
+    return builder.with_target(query).no_value("none").span(12).height(8)
+
+
+def fleet():
+    surprise, value = metric("key_surprise"), metric("key_value", FIELD)
+    strangest = f"{surprise} and topk(10, max_over_time({surprise}[$__range] @ end()))"
+
+    def expected(quantile):
+        return metric("key_expected", FIELD, quantile)
+
+    def share(sign, level):
+        edge = expected(f'quantile="{level}"')
+        return f"avg({value} {sign} bool ignoring (quantile) {edge})"
+
+    return [
+        figure("Open incidents", "Now.", "short",
+               f"sum({metric('incident')}) or 0 * sum({metric('ready')})",
+               ("green", "red")).span(6),
+        figure("Opened", "Incidents, in this time range.", "short",
+               f"increase({metric('incidents_total')}[$__range])").span(6).decimals(0),
+        figure("Active keys", "Those that report.", "short",
+               metric("keys", 'state="active"')).span(6),
+        figure("Silent keys", "Those that have stopped.", "short",
+               metric("keys", 'state="silent"'), ("green", "orange")).span(6),
+        incident_table(),
+        lines("Strangest keys", "The ten whose surprise was highest in this time range.", "none",
+              {"{{key}}": strangest}).span(12),
+        banded("$field", "Across keys, over the median key's expected range.",
+               {"highest": f"max({value})", "median": f"quantile(0.5, {value})",
+                "lowest": f"min({value})"},
+               lambda quantile: f"quantile(0.5, {expected(quantile)})").span(12),
+        lines("Keys out of range", "For this field. About 1% on each side is ordinary.",
+              "percentunit", {"above": share(">", 0.99), "below": share("<", 0.01)}).span(12),
+    ]  # fmt: skip
+
+
+def host():
+    """One panel for each chosen field."""
+    fields = banded(
+        "$field",
+        "The last record at each scrape, over the central 98% that was expected of it.",
+        {"value": metric("key_value", KEY, FIELD)},
+        lambda quantile: metric("key_expected", KEY, FIELD, quantile),
+    )
+    surprise = {"surprise": metric("key_surprise", KEY)}
+    return [
+        incident_table(KEY),
+        lines("Surprise", "About 0 for an ordinary record.", "none", surprise).span(12),
+        fields.span(24).repeat("field").repeat_direction("h").max_per_row(3),
+    ]
+
+
+def incidents(*labels):
+    """Names go in tags, which Grafana shows as text. An annotation's own text is HTML."""
+    return (
+        dashboard.AnnotationQuery()
+        .name("Incidents")
+        .datasource(SOURCE)
+        .icon_color("red")
+        .expr(f"max_over_time({metric('incident', *labels)}[$__interval]) == 1")
+        .step("1m")
+        .title_format("Incident {{incident}}")
+        .tag_keys("key,field,direction")
+    )
+
+
+def names(name, series, *labels):
+    """A variable whose values come from the feed."""
+    return choice(name, name.title(), metric(series, *labels, f'{name}!~"(?s).*`.*"'))
+
+
+def every(variable):
+    everything = models.VariableOption(text="All", value="$__all")
+    return variable.multi(True).include_all(True).current(everything)
 
 
 def choice(name, label, series):
@@ -161,10 +286,16 @@ def board(name, title):
 
 def dashboards():
     """Each file's name and text."""
-    fields = choice("field", "Field", metric("field_value")).multi(True).include_all(True)
-    fields.current(models.VariableOption(text="All", value="$__all"))
-    learned = board("distribution", "learned distribution").with_variable(fields)
+    learned = board("distribution", "learned distribution")
+    learned.with_variable(every(names("field", "field_value")))
+    all_keys = board("fleet", "fleet").annotation(incidents())
+    all_keys.with_variable(names("field", "key_value"))
+    one_key = board("host", "host").annotation(incidents(KEY))
+    one_key.with_variable(names("key", "key_surprise"))
+    one_key.with_variable(every(names("field", "key_value", KEY)))
     boards = {
+        "fleet": (all_keys, fleet()),
+        "host": (one_key, host()),
         "service": (board("service", "service health"), service()),
         "model": (board("model", "model quality"), model()),
         "distribution": (

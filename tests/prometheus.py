@@ -1,8 +1,10 @@
-"""A real Prometheus, VictoriaMetrics and node_exporter, on free loopback ports."""
+"""A real Prometheus, Alertmanager, VictoriaMetrics and node_exporter, on free loopback ports."""
 
 import json
 import subprocess
+import threading
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 
@@ -12,7 +14,10 @@ from tests.programs import require
 
 @contextmanager
 def prometheus(folder, config, *flags, port=None):
-    """Gives a function that asks a route of the API for its `data`; None until it answers."""
+    """Gives a function that asks a route of the API for its `data`; None until it answers.
+
+    The function's `process` is the server's.
+    """
     require("prometheus")
     (folder / "prometheus.yml").write_text(json.dumps(config))
     listen = f"127.0.0.1:{port or free_port()}"
@@ -29,10 +34,52 @@ def prometheus(folder, config, *flags, port=None):
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     command += [f"--web.listen-address={listen}", *flags]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
+        ask.process = process
         try:
             yield ask
         finally:
             process.kill()
+
+
+@contextmanager
+def alertmanager(folder, config):
+    """With this text as its configuration, and no cluster listener. Gives its address."""
+    require("prometheus-alertmanager")
+    (folder / "alertmanager.yml").write_text(config)
+    address = f"127.0.0.1:{free_port()}"
+    command = ["prometheus-alertmanager", "--config.file=alertmanager.yml", "--storage.path=sent"]
+    command += [f"--web.listen-address={address}", "--cluster.listen-address="]
+
+    def ready():
+        assert process.poll() is None
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://{address}/-/ready", trust_env=False).is_success
+
+    with subprocess.Popen(command, cwd=folder) as process:
+        try:
+            eventually(ready)
+            yield address
+        finally:
+            process.kill()
+
+
+@contextmanager
+def webhook():
+    """Gives its address, and the list of the notifications that it gets."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}", received
+        finally:
+            server.shutdown()
 
 
 def backfill(folder, samples):
