@@ -4,64 +4,184 @@ import json
 import os
 import re
 import shlex
-import shutil
+import signal
 import ssl
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 import trustme
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from anydensity._errors import InputError
-from streamer._cli import serve
+from streamer._cli import main, serve
 from streamer._config.settings import Settings
-from tests.assembly import START, telegraf
-from tests.broker import eventually
-from tests.daemon import events_in, running, telemetry
-from tests.prometheus import prometheus
+from tests.assembly import telegraf
+from tests.broker import eventually, free_port
+from tests.daemon import Daemon, running, telemetry
+from tests.deploy.boards import check
+from tests.prometheus import alertmanager, backfill, prometheus, webhook
 
 ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "operations.md").read_text()
 
 
 def block(start):
-    page = (ROOT / "docs" / "operations.md").read_text()
-    return re.search(rf"```\w+\n({start}.*?)```", page, re.DOTALL)[1]
+    return re.search(rf"```\w+\n({start}.*?)```", PAGE, re.DOTALL)[1]
 
 
-def test_from_a_telegraf_topic_to_a_firing_alert(broker, tmp_path, monkeypatch):
-    broker.send(broker.topic(name="telegraf"), telegraf(range(500)), linger_ms=50)
-    command = block("anydensity serve kafka").replace("127.0.0.1:9092", broker.servers)
-    shutil.copy(ROOT / "grafana" / "alerts.yml", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    with running(*shlex.split(command.replace("\\\n", ""))[1:]) as daemon:
-        daemon.wait_for(2000)
-        assert daemon.http.get("/readyz").json() == {"status": "ok"}
-        config = block("global").replace("127.0.0.1:8750", daemon.url.removeprefix("http://"))
-        with prometheus(tmp_path, yaml.safe_load(config.replace("5s", "1s"))) as ask:
+def command(start, address):
+    """The page's line that starts so, for a server at another address."""
+    [line] = re.findall(rf"^anydensity ({start}.*)", PAGE, re.MULTILINE)
+    return shlex.split(re.sub(r"127\.0\.0\.1:\d+", address, line))
 
-            def firing():
-                alerts = ask("alerts")["alerts"]
-                return [it["labels"]["alertname"] for it in alerts if it["state"] == "firing"]
 
-            eventually(lambda: (ask("query", query="anydensity_ready") or {}).get("result"))
-            broker.send("telegraf", telegraf(range(500, 512)), linger_ms=50)
-            daemon.wait_for(2048)
-            time.sleep(2.5)  # a scrape, and an evaluation after it
-            assert firing() == []
-            broker.send("telegraf", telegraf(range(512, 524), busy=2), linger_ms=50)
-            assert eventually(firing) == ["AnydensityAnomalies"]
-        alerts = daemon.client.anomalies()["anomalies"]
-        assert daemon.stop() == 0
-    first = next(it for it in alerts if it["time"] == START + 5120 and it["key"]["host"] == "web-2")
-    assert (first["fields"][0]["name"], first["fields"][0]["direction"]) == (
-        "cpu.usage_user",
-        "high",
+def replaced(text, changes):
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+@contextmanager
+def routed(folder, port):
+    """The page's Prometheus and the shipped files, faster. Gives its API and the notifications."""
+    rules, routes = (
+        (ROOT / "grafana" / it).read_text() for it in ("alerts.yml", "alertmanager.yml")
     )
-    [opened] = [it for it in events_in(tmp_path / "incidents.jsonl") if it["event"] == "opened"]
-    assert (opened["key"], opened["fields"][0]["name"]) == ({"host": "web-2"}, "cpu.usage_user")
+    (folder / "alerts.yml").write_text(
+        replaced(rules, {"interval: 15s": "interval: 1s", "90s": "6s"})
+    )
+    with webhook() as (receiver, received):
+        changes = {"wait: 30s": "wait: 3s", "interval: 1m": "interval: 3s"}
+        with alertmanager(folder, replaced(routes, changes | {"127.0.0.1:5001": receiver})) as at:
+            changes = {"15s": "1s", "127.0.0.1:8750": f"127.0.0.1:{port}", "127.0.0.1:9093": at}
+            with prometheus(folder, yaml.safe_load(replaced(block("global"), changes))) as ask:
+                eventually(lambda: (ask("alertmanagers") or {}).get("activeAlertmanagers"))
+                yield ask, received
+
+
+@contextmanager
+def serving(arguments, port):
+    """On a port that stays the same across restarts, as Prometheus needs."""
+    line = [sys.executable, "-m", "streamer", *arguments, f"--listen=127.0.0.1:{port}"]
+    with open("log", "w") as log, subprocess.Popen(line, stderr=log) as process:
+        try:
+            daemon = Daemon(process, Path("log"), None)
+            with daemon.http:
+                yield daemon
+        finally:
+            process.kill()
+
+
+class Fleet:
+    """A hundred hosts that write to the topic `telegraf`."""
+
+    def __init__(self, broker):
+        self._broker, self._ticks = broker, count()
+        broker.topic(name="telegraf")
+
+    def step(self, busy):
+        lines = b"\n".join(telegraf([next(self._ticks)], 100))
+        for host in busy:
+            pattern = rb"(host=web-%d usage_user=)[^,]+" % host
+            lines = re.sub(pattern, lambda it: it[1] + b"%f" % (97 + len(it[0]) % 3), lines)
+        return lines
+
+    def send(self, *spells):
+        """Each spell is a number of steps, and the hosts whose CPUs are busy in them."""
+        steps = [self.step(busy) for length, busy in spells for _ in range(length)]
+        self._broker.send("telegraf", steps)
+
+
+def told(notification):
+    assert notification["groupLabels"]["alertname"] == "AnydensityIncident"
+    return notification["status"], sorted(it["labels"]["host"] for it in notification["alerts"])
+
+
+def test_from_a_telegraf_topic_through_a_backtest_to_a_routed_page(broker, tmp_path, monkeypatch):
+    def now(query):
+        return [float(it["value"][1]) for it in ask("query", query=query)["result"]]
+
+    def notification(number):
+        eventually(lambda: len(received) >= number)
+        return told(received[number - 1])
+
+    monkeypatch.chdir(tmp_path)
+    fleet, port = Fleet(broker), free_port()
+    fleet.send((140, []), (10, [13]), (80, []))
+    assert main(command("replay kafka", broker.servers)) == 0
+    assert "web-13" in Path("report.html").read_text()
+
+    arguments = command("serve kafka", broker.servers)
+    with routed(tmp_path, port) as (ask, received):
+        with serving(arguments, port) as daemon:
+            daemon.wait_for(22_900)
+            assert daemon.http.get("/readyz").json() == {"status": "ok"}
+            fleet.send((8, [41]))
+            assert notification(1) == ("firing", ["web-41"])
+            [incident] = daemon.client.incidents(state="open")["incidents"]
+            check(ask, "fleet", field="disk.used{path=/data}")
+            check(ask, "host", key="web-41", field="disk.used{path=/data}")
+            assert daemon.stop() == 0
+        [first] = received[0]["alerts"]
+        page = f"{daemon.url}/#/incidents/{incident['incident']}"
+        assert first["annotations"]["link"] == page
+        assert first["annotations"]["summary"] == "web-41: cpu.usage_user is high"
+        value, low, high = re.findall(r"\d+\.?\d*", first["annotations"]["description"])[1:]
+        assert float(low) < 15 < float(high) < 97 <= float(value)
+
+        eventually(lambda: now("max_over_time(up[7s])") == [0])  # longer than a new alert is held
+        [kept] = (it for it in ask("alerts")["alerts"] if "incident" in it["labels"])
+        assert kept["annotations"] == first["annotations"]
+        with serving(arguments, port) as daemon:
+            eventually(lambda: now("min_over_time(up[4s])") == [1])
+            assert len(received) == 1
+            fleet.send((80, []))
+            assert notification(2) == ("resolved", ["web-41"])
+
+            ask.process.send_signal(signal.SIGSTOP)  # so that no scrape finds this one open
+            fleet.send((8, [7]), (80, []))
+            eventually(lambda: daemon.client.incidents(key="web-7", state="resolved")["incidents"])
+            ask.process.send_signal(signal.SIGCONT)
+            assert notification(3) == ("firing", ["web-7"])
+            assert notification(4) == ("resolved", ["web-7"])
+            assert now('sum_over_time(anydensity_incident{host="web-7"}[5m])') == [1]
+
+            # On so young a feed, a host's brief episode raises its bar for the next one.
+            others = set(range(100)) - {7, 13, 41}
+            fleet.send((1, range(50, 100)), (8, others))
+            assert notification(5) == ("firing", sorted(f"web-{it}" for it in others))
+            time.sleep(4)  # longer than the group's interval
+    assert len(received) == 5
+
+
+def test_from_prometheus_through_a_backtest_to_an_incident(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, rng, lines = int(time.time()) - 30 * 400, np.random.default_rng(0), []
+    for host in "abc":
+        free = rng.normal(600, 10, 400) - 500 * (np.arange(400) >= 380) * (host == "a")
+        for name, values in ("Available", free), ("Total", [1000] * 400):
+            series = f'node_memory_Mem{name}_bytes{{instance="{host}:9100"}}'
+            lines += [f"{series} {it} {first + 30 * n}\n" for n, it in enumerate(values)]
+    backfill(tmp_path, sorted(lines, key=lambda it: it.partition("{")[0]))
+    with prometheus(tmp_path, {}, port=(port := free_port())) as ask:
+        eventually(lambda: ask("query", query="1"))
+        assert main(command("replay prometheus", f"127.0.0.1:{port}")) == 0
+        assert "a:9100" in Path("report.html").read_text()
+        with running(*command("serve prometheus", f"127.0.0.1:{port}")) as daemon:
+            found = eventually(
+                lambda: re.findall("anydensity_incident{.*", daemon.http.get("/metrics").text)
+            )
+    assert len(found) == 1
+    assert re.search('field="mem.used_percent".*key="a:9100"} 1', found[0])
 
 
 def test_https_with_a_token_logs_json_and_keeps_text_as_text(tmp_path):
