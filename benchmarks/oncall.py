@@ -12,7 +12,7 @@ from tests.browser import chromium
 from tests.daemon import running
 
 ROUTES = "/healthz", "/", "/v1/keys", "/v1/keys?search=99", "/v1/incidents", "/metrics"
-ROUNDS, FAULTY_ROUNDS, TRIES = 40, 3, 5
+ROUNDS, FAULTY_ROUNDS, TRIES = 40, 8, 5
 
 
 def send(client, keys):

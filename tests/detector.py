@@ -60,7 +60,7 @@ def follow(f, it, value, season, factor, gap, floor):
         adjusted,
         season,
     )
-    f.away = bool(f.blamed) or it.raw > 6
+    f.away = f.away + 1 if f.blamed or it.raw > 6 else 0
     f.noise += (min(it.residuals[3] ** 2, 9 * max(f.noise, floor)) - f.noise) / 64
 
 

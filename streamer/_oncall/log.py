@@ -17,7 +17,7 @@ from streamer._oncall.store import Entry, Points, Store
 MAX_FIELDS = 6  # of an incident, that get points
 MAX_POINTS = 720  # of each. Beyond that, the less strange of each two goes
 MAX_FOLLOWED = 1000  # open incidents that get points
-_BEFORE = 240  # points from before its start
+_BEFORE = 480  # points from before its start
 
 Body = dict[str, Any]
 

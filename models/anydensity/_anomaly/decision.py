@@ -10,14 +10,14 @@ import math
 from typing import NamedTuple
 
 from anydensity._anomaly import drift, peaks
-from anydensity._anomaly.arguments import Arrival, Policy
+from anydensity._anomaly.arguments import Policy
 from anydensity._anomaly.state import CHANNELS, SHORT, SUDDEN, SUSTAINED
 from anydensity._anomaly.views import BLAMED
 from anydensity._jit.arrays import Floats, Record
 from anydensity._jit.decorators import borrowing_inlined, subroutine
 from anydensity._jit.logs import log
 from anydensity._sequence import layout as at
-from anydensity._sequence.estimate import CANDIDATE_AGE, strange_in_a_row
+from anydensity._sequence.estimate import CANDIDATE_AGE
 
 NOTHING, OPENED, WIDER, WORSE, RECOVERED, BECAME_NORMAL = range(6)
 ACCEPTED = 2.0  # an incident's `held` once a user has said that it is normal
@@ -38,9 +38,6 @@ _MAX_HEIGHT = 4.0  # thresholds that a record counts for, so that a gross fault 
 _CALM = 0.3
 _P_VALUE_MARGIN = 8.0  # so far out, a p-value is extrapolated
 _SETTLING = 64  # a key's first records, which give no peaks
-_PROBATION = 256  # rounds of the keys, during which a wide feed's bursts are not yet known
-_FEW_FIELDS = 4.0  # each doubling beyond these asks for one more strange record then
-_YOUTH = 1 / 14  # of the time in which a key may have one incident: by default, half a day
 _SAME = 16  # records between two alerts that share a number, and between two events
 _FAR_WORSE = 2.0  # times the strength, which is logarithmic: about the square of the distance
 
@@ -102,17 +99,6 @@ def height_of(key: Record, fields: Record, readings: Record) -> float:
 def height_by_p_value(p_value: float, rate: float) -> float:
     """For a key without thresholds."""
     return float(log(p_value) / log(rate / _P_VALUE_MARGIN))
-
-
-@borrowing_inlined
-def is_on_probation(it: Arrival, feed_records: float) -> bool:
-    """Whether its strange records are too few in a row to open an incident in so young a feed.
-
-    Among many fields, some are idle between bursts, and the first burst looks like any fault.
-    """
-    if feed_records >= _PROBATION * it.state[at.GAP]:
-        return False
-    return bool(strange_in_a_row(it.state) < math.log2(len(it.readings) / _FEW_FIELDS))
 
 
 @borrowing_inlined
@@ -182,14 +168,6 @@ def number(state: Floats, totals: Floats, is_open: bool) -> int:
         state[at.INCIDENT] = totals[1]
     state[at.LAST_ALERT] = state[at.ARRIVALS]
     return int(state[at.INCIDENT])
-
-
-@borrowing_inlined
-def note_if_burst(key: Record, limits: Limits) -> None:
-    """A brief incident in a key's first hours is more likely a habit than a fault."""
-    brief = key.incident.held and key.incident.age <= limits.patience + peaks.BLOCK
-    if brief and key.records * limits.rate < _YOUTH:
-        peaks.count_burst(key.incident_peaks, key.highest)
 
 
 @subroutine

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from anydensity._anomaly import decision, learning, notices, peaks, verdicts
+from anydensity._anomaly import decision, learning, notices, peaks, verdicts, youth
 from anydensity._anomaly.arguments import (
     Arrival,
     Detections,
@@ -108,15 +108,15 @@ def _take(
     far = far or not (in_range or layout.keyed)
     stray = far and not (key.stray and key.records - key.stray < _STRAY_MEMORY)
     key.stray = key.records + 1 if far else key.stray
-    waits = mode == Mode.LEARN and decision.is_on_probation(it, shared.totals[0])
+    young = youth.is_young(it, shared.totals[0])
     if stray:  # it may open an incident, and leaves no other trace
-        event = decision.decide_on_stray(key, time) if alert and not waits else NOTHING
+        event = decision.decide_on_stray(key, time) if alert and not young else NOTHING
     else:
         key.records += 1
         if time == time:
             key.time, it.state[at.TIME] = time, it.when.moment
             key_statistics.note_time(it.state[at.CLOCK :], time, 2**12)
-        event = _decide(it, verdict, waits, setting, shared)
+        event = _decide(it, verdict, young, setting, shared)
     if event or alert:
         fields.write_back(it.state, layout.d, it.work)
         number = decision.number(it.state, shared.totals, key.incident.open > 0)
@@ -133,7 +133,7 @@ def _take(
 
 
 @borrowing_inlined
-def _decide(it: Arrival, verdict: Verdict, waits: bool, setting: Setting, shared: Shared) -> int:
+def _decide(it: Arrival, verdict: Verdict, young: bool, setting: Setting, shared: Shared) -> int:
     key, limits = it.key, decision.limits_of(setting.policy, it.when.pace)
     if key.records >= HISTORY and not (key.block or key.incident.held):
         peaks.set_thresholds(key, shared.peaks[0], limits.rate, len(it.readings))
@@ -142,9 +142,8 @@ def _decide(it: Arrival, verdict: Verdict, waits: bool, setting: Setting, shared
     trusted = shared.calibration.tail[0] >= _TRUSTED_TAIL and key.records > _MIN_RECORDS
     if trusted and not key.thresholds[0]:
         height = max(height, decision.height_by_p_value(verdict.counted.p_value, limits.rate))
-    if height > 1 and waits and not key.incident.open:
-        peaks.count_burst(key.incident_peaks, key.channels)
-        height = 1.0
+    if (young or youth.is_waiting(key)) and not key.incident.open:
+        height = youth.height_after_waiting(it, height)
     event = decision.decide(key, height, it.when.time, limits)
     if key.incident.held and event in (NOTHING, OPENED):
         decision.blame(key, it.fields, it.readings)

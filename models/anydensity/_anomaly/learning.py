@@ -1,6 +1,6 @@
 """What learns a record once it has been decided on. An incident stays out of every reference."""
 
-from anydensity._anomaly import calibration, decision, references, scoring, views
+from anydensity._anomaly import calibration, decision, references, scoring, views, youth
 from anydensity._anomaly.arguments import Arrival, Setting, Shared, Verdict, When
 from anydensity._anomaly.reading import memory_of
 from anydensity._anomaly.state import LONG_RUN, PREVIOUS
@@ -43,11 +43,12 @@ def learn(it: Arrival, verdict: Verdict, opening: bool, setting: Setting, shared
     strange, held = verdict.p_value < _STRANGE, incident.held > 0
     in_run = estimate.note_strange(it.state, strange)
     starting = it.state[at.STRANGE_RATE] > 0.2 and it.state[at.RUN] < _ONSET
-    if not (held or (starting and verdict.p_value < _UNHEARD_OF)):
+    apart = held or youth.is_waiting(key)  # from what all keys share
+    if not (apart or (starting and verdict.p_value < _UNHEARD_OF)):
         scale = calibration.Scale(shared.calibration, verdict.pattern, it.state[at.QUANTILE_MAP :])
         bins = it.small[layout.bins :]
         calibration.learn(scale, verdict.raw, verdict.surprise, bins, layout.keyed)
-    if not held:
+    if not apart:
         scoring.learn(key, verdict.strength, verdict.joint)
         decision.learn(key, shared.peaks[0], layout.keyed)
     memory = estimate.MEMORY
@@ -78,6 +79,8 @@ def _learn_fields(it: Arrival, opening: bool, setting: Setting, burstiness: Floa
         if reading.value != reading.value:
             continue
         largest = max(largest, field.evidence)
+        if j < layout.d and not it.key.incident.held and references.is_suspect(field):
+            continue
         if opening or not it.key.incident.held:  # an incident is one burst, however long
             references.learn_excess(field, reading, memory)
         for side in range(2 if layout.keyed and field.count >= _SETTLED else 0):
@@ -142,6 +145,6 @@ def resolve(it: Arrival, accepted: bool, setting: Setting) -> None:
             key_statistics.note_category(counts, size, code, counts[0], 2 * estimate.MEMORY)
         counts = counts[size + 1 :]
     if not accepted:
-        decision.note_if_burst(it.key, decision.limits_of(setting.policy, it.when.pace))
+        youth.note_if_burst(it, decision.limits_of(setting.policy, it.when.pace))
     decision.close(it.key, it.fields, accepted)
     it.state[at.INCIDENT] = 0.0

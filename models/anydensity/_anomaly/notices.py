@@ -12,6 +12,7 @@ from anydensity._jit.decorators import borrowing_inlined, subroutine
 from anydensity._sequence.layout import Layout
 
 Z_99 = 2.326  # an expected range runs from the 1st percentile to the 99th
+_WIDENED = 1.5  # times the usual spread
 
 
 @subroutine
@@ -48,9 +49,12 @@ def write_bands(it: Arrival, out: Floats) -> None:
         out[j, 0] = out[j, 1] = out[j, 2] = np.nan
         if reading.value == reading.value:
             hidden = reading.evidence > views.BLAMED and reading.squares[SEASONAL] < Z_99**2
-            view = views.strongest(reading) if hidden else SEASONAL
-            drifted = reading.drift > drift.THRESHOLD / 4
-            out[j, 0], out[j, 1], out[j, 2] = _range(field, reading, view, drifted)
+            view = views.strongest(reading) if hidden and not field.blamed else SEASONAL
+            # A first day's profile learns a fault, and the references learn a slow leak's start.
+            view = LONG_RUN if field.blamed and reading.factor > _WIDENED else view
+            drifted = reading.drift > drift.THRESHOLD / 4 or (field.blamed and field.anchor_dof)
+            low, median, high = _range(field, reading, view, bool(drifted) and view != LONG_RUN)
+            out[j, 0], out[j, 1], out[j, 2] = low, median, high
 
 
 @borrowing_inlined

@@ -25,6 +25,8 @@ _LEAST_CLIP, _MOST_CLIP = 3.0**2, 50.0**2  # z² that a value counts for
 _MAX_EXCESS = 40.0  # that one value adds
 _SENTINEL = 2.0**63  # a value this large is no burst
 _NOISE_MEMORY = 64.0
+_BURST, _SUSPECT = 2.0, 32.0  # values in a row; the second lets the slowest channel decide
+_KNOWN = 256  # values, before which what stands out may only be new
 _CHANGED, _MOVED = 3.0, 6.0  # σ; see `accept`
 _POOLED = 0.2  # the weight of an accepted incident, beside the history
 
@@ -65,9 +67,17 @@ def follow(field: Record, reading: Record) -> None:
         field.seasons[view - RECENT] += rate * move + 1e-100
         if reading.gap > max(memory, NEAR):
             field.levels[view], field.seasons[view - RECENT] = adjusted, reading.season
-    field.away = field.blamed or reading.raw > BLAMED
+    field.away = field.away + 1 if field.blamed or reading.raw > BLAMED else 0.0
     square = min(reading.residuals[PREVIOUS] ** 2, _LEAST_CLIP * max(field.noise, reading.floor))
     field.noise += (square - field.noise) * (1 / _NOISE_MEMORY)
+
+
+@borrowing_inlined
+def is_suspect(field: Record) -> bool:
+    """Whether it has begun to stand out for longer than a burst. Learning that could hide it."""
+    return bool(
+        field.evidence > BLAMED and _BURST < field.away <= _SUSPECT and field.count > _KNOWN
+    )
 
 
 @borrowing_inlined

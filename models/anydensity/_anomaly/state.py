@@ -35,7 +35,7 @@ FIELD = np.dtype(
         ("excess", "f8", 2),  # its summed evidence beyond the ordinary, above and below: its bursts
         ("evidence", "f8"),  # the mean over its last few values
         ("blamed", "f8"),  # 1 while an incident holds its references still
-        ("away", "f8"),  # 1 while it is blamed or as far out; for labels, rare ones in a row
+        ("away", "f8"),  # values in a row that were blamed or as far out, or were rare labels
         ("before", "f8", 2),  # its two short levels before that
         # Where it last was at its usual level: that level, its variance, and the worth of both.
         ("anchor", "f8"),

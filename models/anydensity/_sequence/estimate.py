@@ -29,7 +29,6 @@ from anydensity._sequence.own import GlobalPrior
 from anydensity._sequence.student import DOF, SPREAD
 
 MEMORY = 16384.0  # records; the reference model's half-life
-_STRANGE_STEP = 1 / 8  # of the recent share of strange records
 CANDIDATE_AGE = 32  # of an incident, from which a candidate for the new normal learns it
 _MATURE, _THINNING = 16384, 8  # after so many records, the reference learns one in so many
 _PER_FIELD = 1.5  # about the joint view of an ordinary field
@@ -189,13 +188,7 @@ def reference_of(state: Floats, layout: Layout, j: int) -> tuple[float, float]:
 @inlined
 def note_strange(state: Floats, strange: bool) -> bool:
     """Whether a run of strange records is on. About 6 start one, and 17 ordinary ones end it."""
-    state[at.STRANGE_RATE] += (strange - state[at.STRANGE_RATE]) * _STRANGE_STEP + 1e-30
+    state[at.STRANGE_RATE] += (strange - state[at.STRANGE_RATE]) / 8 + 1e-30
     in_run = state[at.STRANGE_RATE] > (0.1 if state[at.RUN] else 0.5)
     state[at.RUN] = state[at.RUN] + 1 if in_run else 0.0
     return bool(in_run)
-
-
-@inlined
-def strange_in_a_row(state: Floats) -> float:
-    """How many would take the share of strange records from 0 to where it is."""
-    return math.log(max(1 - state[at.STRANGE_RATE], 1e-9)) / math.log(1 - _STRANGE_STEP)
