@@ -93,15 +93,13 @@ class Api:
         if "Authorization" in self._headers and not secure:
             log.warning("without prometheus+https://, the password or token is sent readable")
 
-    def instant(self, query: str, timeout: float = CONNECT_SECONDS) -> Reply:
-        return self._ask("query", {"query": query}, timeout)
+    def instant(self, query: str) -> Reply:
+        return self._ask("query", {"query": query}, TIMEOUT_SECONDS / 4)
 
-    def range(
-        self, query: str, start: int, end: int, step: int, timeout: float = TIMEOUT_SECONDS
-    ) -> Reply:
+    def range(self, query: str, start: int, end: int, step: int) -> Reply:
         """In milliseconds. Without `nocache`, VictoriaMetrics would move the steps."""
         times = {"start": f"{start / 1000:.3f}", "end": f"{end / 1000:.3f}", "step": step / 1000}
-        return self._ask("query_range", {"query": query, "nocache": 1} | times, timeout)
+        return self._ask("query_range", {"query": query, "nocache": 1} | times, TIMEOUT_SECONDS)
 
     def _ask(self, route: str, form: dict[str, Any], timeout: float) -> Reply:
         status, body = self._post(f"{self._base}/api/v1/{route}", urlencode(form), timeout)

@@ -16,6 +16,7 @@ from streamer._sources.prometheus.ranges import Ranges, Steps
 
 RETRY_SECONDS = 2.0
 PATIENCE_SECONDS = 60.0  # of an outage, for a command that would else wait for ever
+_FIRST_SCRAPE_SECONDS = 20.0  # for a server that was started together with the daemon
 _CLOCK_SECONDS = 600.0  # between two looks at the server's clock
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class PrometheusSource:
         self._next = self._history = self._goal = 0
         self._skew, self._clock_due = 0.0, 0.0  # of the server's clock from this one
         self._problem: str | None = None
+        self._began = time.monotonic()
         self._told = False  # whether a position has been delivered
         self._failed_at = self._retry_at = 0.0
 
@@ -116,7 +118,8 @@ class PrometheusSource:
         probe = f"count(count_over_time({preset.PROBE}[{span}s]))"
         if not (settings.preset or settings.queries or self._exists(preset.PROBE, probe)):
             hint = "give [queries] in the config file, or --preset node to wait for them"
-            raise Refused(f"it has none of node_exporter's metrics; {hint}")
+            soon = self._patient and time.monotonic() < self._began + _FIRST_SCRAPE_SECONDS
+            raise (Unreachable if soon else Refused)(f"it has no metric of node_exporter; {hint}")
         return queries | settings.queries, queries.keys() - settings.queries.keys()
 
     def _exists(self, *queries: str) -> bool:
