@@ -48,10 +48,10 @@ class Entry(msgspec.Struct):
 class Store:
     """`entries` are by number, in the order of their opening. The caller holds a lock."""
 
-    def __init__(self, folder: Path | None = None, bounded: bool = True) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
         self.entries: dict[int, Entry] = {}
         self.problem: str | None = None
-        self.path, self._bounded = folder and folder / FILE, bounded
+        self.path = folder / FILE if folder else None
         self._unsaved: dict[int, Points | None] = {}
         self._gone: set[int] = set()
         try:
@@ -81,6 +81,13 @@ class Store:
         return {
             name: np.frombuffer(it, "<f8").reshape(-1, len(COLUMNS)) for name, it in stored.items()
         }
+
+    def take(self, number: int) -> Points:
+        """Forget an incident that was never saved, and give its points."""
+        points = self.points(number)
+        self.entries.pop(number, None)
+        self._unsaved.pop(number, None)
+        return points
 
     def save(self) -> None:
         """What a full disk refuses stays in memory, for the next time."""
@@ -127,7 +134,7 @@ class Store:
         self.entries = {number: msgspec.json.decode(entry, type=Entry) for number, entry in rows}
 
     def _trim(self) -> None:
-        resolved = [it for it in self.entries.values() if not it.is_open and self._bounded]
+        resolved = [it for it in self.entries.values() if not it.is_open]
         count, size = len(resolved), sum(it.size for it in resolved)
         for entry in resolved:
             if count <= MAX_RESOLVED and size <= MAX_BYTES:

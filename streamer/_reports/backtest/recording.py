@@ -13,7 +13,7 @@ from anydensity._api.data import Floats, key_of
 from anydensity._api.model import Learner, Scores
 from streamer._oncall.log import Body, IncidentLog
 from streamer._oncall.recent import COLUMNS
-from streamer._oncall.store import Points, Store
+from streamer._oncall.store import Store
 from streamer._reports.backtest.coverage import Coverage
 
 MAX_LISTED = 1000  # incidents whose fields are kept
@@ -43,15 +43,6 @@ class Details:
     plots: str | None = ""  # a JSON list of series; None where they gave way to later ones
 
 
-class _OpenIncidents(Store):
-    def take(self, number: int) -> Points:
-        """Forget an incident, and give its points."""
-        points = self.points(number)
-        self.entries.pop(number, None)
-        self._unsaved.pop(number, None)
-        return points
-
-
 class Recording:
     """`incidents` are in the order of their opening. The learner must be `tracing`."""
 
@@ -59,7 +50,7 @@ class Recording:
         self.incidents: list[Incident] = []
         self.coverage, self.options = Coverage(), Options()
         self._open: dict[int, Incident] = {}
-        self._store = _OpenIncidents(bounded=False)
+        self._store = Store()
         self._log = IncidentLog(self._store) if plots else None
         self._plotted: deque[Details] = deque()
         self._plot_bytes = 0

@@ -323,3 +323,20 @@ def test_a_key_is_silent_by_event_time_and_not_while_its_source_is_behind(run, r
     assert not opened(learner.update(Table.of(later[:200])))
     learner.behind = False
     assert [it.key for it in opened(learner.update(Table.of(later[200:300])))] == [{"host": "1"}]
+
+
+@pytest.mark.parametrize(("width", "rounds"), [(8, 40), (30, 40), (30, 120)])
+def test_a_fault_on_all_of_a_young_fleet_opens_an_incident_for_each_key(run, rng, width, rounds):
+    steps, hosts = np.indices((rounds + 6, 100)).reshape(2, -1)
+    frame = pd.DataFrame(rng.normal(50, 2, (len(steps), width))).add_prefix("x")
+    frame.loc[steps >= rounds, "x0"] += 500
+    scores, _ = run(frame.assign(host=hosts, t=MONDAY + 60 * steps), key="host", time="t")
+    assert sorted(int(it.key["host"]) for it in opened(scores, 100 * rounds)) == [*range(100)]
+
+
+def test_a_step_that_no_single_record_proves_is_not_learned_away(run, rng):
+    frame = pd.DataFrame(rng.normal(50, 2, (1600, 90))).add_prefix("x")
+    frame.loc[1500:, "x0"] += 24
+    scores, _ = run(frame.assign(t=MONDAY + 10 * frame.index), time="t")
+    [incident] = opened(scores)
+    assert (blamed(incident)[0], 1500 <= incident.row < 1540) == (("x0", "high"), True)

@@ -17,6 +17,7 @@ from tests.prometheus import prometheus
 ROOT = Path(__file__).parents[3]
 READERS = ("_formats", "_files", "_assembly", "_sources", "_data", "_model")
 NOT_REASONS = {"bool_value", "double_value", "int_value", "storage_type", "string_value"}
+NOT_REASONS |= {"agent_host", "aggregation_temporality", "day_first"}
 
 
 def reasons_in(source):
