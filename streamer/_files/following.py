@@ -63,12 +63,12 @@ def since(path: str, known: str) -> list[str] | None:
 class Tail:
     """The pieces of the file that is now at `path`, with b"" while it is quiet.
 
-    They end once it has been rotated. `start` has its first whole lines, and `quiet` says that all
-    of it has been read.
+    They end once it has been rotated. `start` has its first whole lines. `quiet` says that all
+    of it has been read, and `grown` that more has come since it first was.
     """
 
     def __init__(self, path: str) -> None:
-        self.quiet = False
+        self.quiet = self.grown = False
         self._path, self._head, self._tail, self._offset = path, b"", b"", 0
 
     @property
@@ -82,7 +82,8 @@ class Tail:
             last_read = time.monotonic()
             while self._is_same(file):
                 if piece := self._read(file):
-                    last_read, self.quiet = time.monotonic(), False
+                    self.grown, self.quiet = self.grown or self.quiet, False
+                    last_read = time.monotonic()
                 elif self._is_replaced(file) and time.monotonic() > last_read + _SETTLE_SECONDS:
                     return
                 yield piece or self._pause()
@@ -94,7 +95,7 @@ class Tail:
 
     def _read(self, file: BinaryIO) -> bytes:
         piece = os.pread(file.fileno(), stream.PIECE_BYTES, self._offset)
-        if not self._offset:  # a writer that does not append leaves a hole after a truncation
+        if not self._head:  # a writer that does not append leaves a hole after a truncation
             hole = len(piece) - len(piece := piece.lstrip(b"\0"))
             self._offset += hole
         self._offset += len(piece)

@@ -101,19 +101,23 @@ class FileSource:
         return {"row": self._row} | ({"before": self._before} if self._before else {})
 
     def at_end(self) -> bool:
-        """For a followed file, whether it has been read as far as it goes now."""
-        caught_up = self._tail is not None and self._tail.quiet and self._used == self._table.size
-        return self._ended or caught_up
+        """A followed file is at its end while it is all read, and has not been seen to grow."""
+        growing = self._before or (self._tail and self._tail.grown)
+        return self._is_read() and not growing
 
     def checkpointed(self, position: Position) -> None:
         """There are no offsets to commit."""
 
     def status(self) -> Status:
-        return Status(unread=not self.at_end())
+        return Status(unread=not self._is_read())
 
     def close(self) -> None:
         if self._tables:
             self._tables.close()
+
+    def _is_read(self) -> bool:
+        quiet = self._tail is not None and self._tail.quiet
+        return self._ended or (quiet and self._used == self._table.size)
 
     def _advance(self) -> None:
         self._tables = self._tables or self._open()
