@@ -7,7 +7,7 @@ the width beyond 4. What ends sooner raises the key's quick thresholds.
 
 import math
 
-from anydensity._anomaly import peaks
+from anydensity._anomaly import drift, peaks
 from anydensity._anomaly.arguments import Arrival
 from anydensity._anomaly.decision import Limits
 from anydensity._anomaly.views import BLAMED
@@ -17,6 +17,7 @@ from anydensity._sequence import layout as at
 
 _NARROW = 16  # fields, up to which none of this applies
 _FIRST_ROUNDS = 256  # of the feed's keys, in which incidents wait
+_SCALE_RECORDS = 64  # of a key, before which one field's evidence rests on too rough a scale
 _FIRST_HOURS = 1 / 14  # of the time in which a key may have one incident: by default, half a day
 
 
@@ -33,13 +34,18 @@ def is_waiting(key: Record) -> bool:
 
 @borrowing_inlined
 def height_after_waiting(it: Arrival, height: float) -> float:
-    """For a young key without an incident. It passes 1 only once the wait is over."""
-    key, run = it.key, 0.0
+    """For a young key without an incident. It passes 1 only once the wait is over.
+
+    Its fields have no anchors yet, so one that is as far out as a drift counts by itself.
+    """
+    key, run, furthest = it.key, 0.0, 0.0
     for j in range(len(it.readings)):
         reading = it.readings[j]
         if reading.value == reading.value and reading.evidence > BLAMED and not reading.excused:
             run = max(run, it.fields[j].away + 1)
-    highest = max(key.incident.height, height) if run else 0.0
+            if key.records >= _SCALE_RECORDS:
+                furthest = max(furthest, reading.evidence)
+    highest = max(key.incident.height, height, furthest / drift.THRESHOLD) if run else 0.0
     key.incident.height = highest if highest > 1 else 0.0
     if highest > 1 and run > math.log2(len(it.readings) / 4):
         key.incident.height = 0.0
