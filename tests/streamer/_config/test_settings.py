@@ -52,7 +52,7 @@ def test_a_token_file_may_end_in_a_newline_but_not_be_empty(tmp_path):
         ("--checkpoint-every 0", "--checkpoint-every"),
         ("--listen 8750", "HOST:PORT"),
         ("--start middle", "earliest or latest"),
-        ("--format xml", "expected json"),
+        ("--format xml", "expected auto or json"),
         ("--ignore a --ignore b --fields a", "'a' is in both"),
         ("--until-end", "needs a SOURCE"),
         ("--config absent.toml", "cannot read absent.toml"),

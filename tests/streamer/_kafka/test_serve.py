@@ -42,7 +42,7 @@ def test_bad_messages_are_counted_logged_sparingly_and_kept_as_dead_letters(brok
     topic, good = broker.topic(), encoded(telemetry(300))
     broker.send(topic, [*good, *bad * 5, b'{"zone":"c","cpu":1}', *good], linger_ms=50)
     flags = "--where=zone=a", "--where=zone=b", "--dead-letters", broker.url(f"{topic}.dead")
-    status, log, learner = serve(broker.url(topic), *flags)
+    status, log, learner = serve(broker.url(topic), *flags, "--format=json")
     assert (status, learner.records) == (0, 600)
     once = dict.fromkeys(["bad_utf8", "tombstone", "empty", "too_deep", "wrong_format"], 5)
     assert learner.rejected == once | {"bad_json": 10, "not_an_object": 10, "filtered": 6}

@@ -1,8 +1,10 @@
 """The job on a real Spark and a real broker. benchmarks/spark.py kills separate executors."""
 
+import fcntl
 import json
 import re
 import signal
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -30,7 +32,17 @@ def messages(count, seed):
     ]
 
 
+@contextmanager
 def job(broker, topic, state, *more):
+    """One starts at a time: two that fetch Spark's connector at once spoil each other's files."""
+    with ExitStack() as stack:
+        with open(__file__) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            driver = stack.enter_context(starting(broker, topic, state, *more))
+        yield driver
+
+
+def starting(broker, topic, state, *more):
     return running(
         *("spark", broker.url(topic), "--master", "local[1]", "--state", state),
         *("--conf", "spark.sql.shuffle.partitions=1", "--log-format", "json"),

@@ -109,7 +109,7 @@ def test_without_incidents_it_says_so(show, tmp_path):
 
 def test_what_is_left_out_is_said(show, tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "MAX_LISTED", 4)
-    monkeypatch.setattr(recording, "MAX_PLOT_BYTES", 25_000)
+    monkeypatch.setattr(recording, "MAX_PLOT_BYTES", 50_000)
     records = list(fleet([f"web-{it}" for it in range(6)], faults=False))
     for host in range(6):
         records[6 * (SPIKE + 20 * host) + host]["load"] = 99999.0
