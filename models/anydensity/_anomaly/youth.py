@@ -17,13 +17,16 @@ from anydensity._sequence import layout as at
 
 _NARROW = 16  # fields, up to which none of this applies
 _FIRST_ROUNDS = 256  # of the feed's keys, in which incidents wait
+_FIRST_SECONDS = 3600  # or in these, if they take more rounds: few habits recur within minutes
 _SCALE_RECORDS = 64  # of a key, before which one field's evidence rests on too rough a scale
 _FIRST_HOURS = 1 / 14  # of the time in which a key may have one incident: by default, half a day
 
 
 @borrowing_inlined
 def is_young(it: Arrival, feed_records: float) -> bool:
-    return bool(len(it.readings) > _NARROW and feed_records < _FIRST_ROUNDS * it.state[at.GAP])
+    pace = max(it.when.pace, 1.0) if it.when.pace else math.inf  # at most a round a second counts
+    rounds = max(_FIRST_ROUNDS, _FIRST_SECONDS / pace)
+    return bool(len(it.readings) > _NARROW and feed_records < rounds * it.state[at.GAP])
 
 
 @borrowing_inlined

@@ -311,6 +311,15 @@ def test_the_first_bursts_of_a_wide_fleet_open_nothing_and_a_lasting_fault_does(
     assert later.row // 6 <= 620
 
 
+def test_a_fast_feed_is_young_for_longer_than_its_first_minutes(run, rng):
+    frame = pd.DataFrame(rng.normal(50, 2, (900, 20))).add_prefix("x")
+    frame["reads"] = 3e5 * (frame.index == 400)
+    frame.loc[800:, "x0"] += 100
+    scores, _ = run(frame.assign(t=MONDAY + frame.index), time="t")
+    [incident] = opened(scores)
+    assert (blamed(incident)[0], 800 <= incident.row < 810) == (("x0", "high"), True)
+
+
 def test_a_key_is_silent_by_event_time_and_not_while_its_source_is_behind(run, rng):
     frame = fleet(rng.normal(30, 2, (700, 3)))
     rounds = (frame.t - MONDAY) // 60
