@@ -14,7 +14,7 @@ from anydensity._data.table import (
     Table,
     column_of,
 )
-from anydensity._data.times import epoch_seconds
+from anydensity._data.times import DAY_AND_MONTH, NUMBERED_DATES, epoch_seconds
 from anydensity._data.values import LARGEST, label, number, numbers
 from anydensity._data.vocabulary import Vocabulary
 from anydensity._data.warmup import WARM_UP
@@ -25,6 +25,7 @@ from anydensity._jit.decorators import checked_kernel
 
 __all__ = [
     "CATEGORICAL",
+    "DAY_AND_MONTH",
     "FILTERED",
     "KINDS",
     "LARGEST",
@@ -33,6 +34,7 @@ __all__ = [
     "MAX_NAME_LENGTH",
     "MAX_RECORD_FIELDS",
     "NO_FIELD",
+    "NUMBERED_DATES",
     "NUMERIC",
     "OVER_LIMIT",
     "SETTLING",

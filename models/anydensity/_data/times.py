@@ -17,10 +17,10 @@ from anydensity._jit.arrays import Floats
 DAY, WEEK = 86400, 7 * 86400
 _QUARTER = 900  # seconds. Zones change their offsets on the quarter hour
 _LATEST = 1e11  # seconds, in the year 5138. A larger number is in a smaller unit
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.]\d\d")
+DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.]\d\d")
 _YEAR_ANYWHERE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
 _NAMED_OFFSET = re.compile(r" (?:GMT|UTC)?([-+]\d\d?(?::?\d\d)?)(?: [A-Z]{3,5}| \(.*\))?$")
-_NUMBERED_DATES = {
+NUMBERED_DATES = {
     "a spreadsheet's days": re.compile(r"[3-5]\d{4}(\.\d+)?"),
     "dates without separators": re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?"),
 }
@@ -71,7 +71,7 @@ def _offset(quarter: float, timezone: str) -> float:
 
 def infer_day_first(name: str, labels: list[str], timezone: str) -> bool | None:
     """Whether the day comes first in these dates. Refuses a field that holds no clear times."""
-    dates = [match for text in labels if (match := _DAY_AND_MONTH.match(text))]
+    dates = [match for text in labels if (match := DAY_AND_MONTH.match(text))]
     day_first = None
     if dates:
         day_first = any(int(date[1]) > 12 or date[2] == "." for date in dates)
@@ -80,7 +80,7 @@ def infer_day_first(name: str, labels: list[str], timezone: str) -> bool | None:
                 f"{name!r} holds dates such as {dates[0].string!r}, which do not show whether the "
                 "day or the month comes first; write them as YYYY-MM-DD"
             )
-    for what, pattern in _NUMBERED_DATES.items():
+    for what, pattern in NUMBERED_DATES.items():
         if labels and all(map(pattern.fullmatch, labels)):
             raise InputError(
                 f"{name!r} holds numbers such as {labels[0]}, which may be {what} or a time since "
@@ -120,7 +120,7 @@ def _parse_date(text: str, zone: ZoneInfo, day_first: bool | None) -> datetime:
 
     # dateutil would read GMT+0200 as POSIX does, as two hours behind.
     text = _NAMED_OFFSET.sub(r" \1", text)
-    numeric = _DAY_AND_MONTH.match(text)
+    numeric = DAY_AND_MONTH.match(text)
     if _YEAR_ANYWHERE.match(text):
         raise ValueError("the year could be first or last")
     if numeric and day_first is None:

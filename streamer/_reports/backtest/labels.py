@@ -9,12 +9,18 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from anydensity._api.base import InputError, Options
-from anydensity._api.data import Floats, Table, epoch_seconds, label, number
+from anydensity._api.data import (
+    DAY_AND_MONTH,
+    NUMBERED_DATES,
+    Floats,
+    Table,
+    epoch_seconds,
+    label,
+    number,
+)
 from streamer._files import reading
 
 _NOT_LABELS = "repeated_header", "total_row"
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.]\d\d")
-_NUMBERED_DATE = re.compile(r"[3-5]\d{4}(\.\d+)?|20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
 _CLOCK = re.compile(r":|\dT\d|\d ?[ap]\.?m", re.IGNORECASE)
 _FIX = "write it as YYYY-MM-DD HH:MM:SS"
 
@@ -95,16 +101,16 @@ class LabelFile:
         return spans
 
     def _times(self, cells: list[str]) -> Floats:
-        if all(map(_NUMBERED_DATE.fullmatch, cells)):
+        if all(any(it.fullmatch(cell) for it in NUMBERED_DATES.values()) for cell in cells):
             cause = "which may be a spreadsheet's day, a date without separators, or seconds"
             raise self._error(0, f"has {cells[0]}, {cause}; {_FIX}")
-        dates = [match for cell in cells if (match := _DAY_AND_MONTH.match(cell))]
+        dates = [match for cell in cells if (match := DAY_AND_MONTH.match(cell))]
         day_first = any(int(it[1]) > 12 or it[2] == "." for it in dates)
         settled = day_first != any(int(it[3]) > 12 for it in dates)
         times = epoch_seconds(np.array(cells, object), self._zone, day_first if settled else None)
         for at in np.flatnonzero(np.isnan(times))[:1].tolist():
             cause = "is no date with a whole year, nor a time since 1970"
-            if not settled and _DAY_AND_MONTH.match(cells[at]):
+            if not settled and DAY_AND_MONTH.match(cells[at]):
                 cause = "does not show whether the day or the month comes first"
             raise self._error(at // 2, f"has {cells[at]!r}, which {cause}; {_FIX}")
         return times
