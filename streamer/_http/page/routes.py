@@ -16,7 +16,12 @@ from streamer._http.service import CurrentService
 from streamer._oncall.listing import key_named
 
 # Under `streamer/`. The scripts are joined in this order into one, so they share their names.
-_STYLES = "_reports/uplot/uPlot.min.css", "_reports/band.css", "_http/page/page.css"
+_STYLES = (
+    "_reports/uplot/uPlot.min.css",
+    "_reports/theme.css",
+    "_reports/band.css",
+    "_http/page/page.css",
+)
 _SCRIPTS = (
     "_reports/uplot/uPlot.iife.min.js",
     "_reports/band.js",

@@ -21,7 +21,7 @@ from streamer._reports.backtest.matching import GRACE_STEPS, Matching, Result, m
 from streamer._reports.backtest.recording import MAX_PLOTTED, Incident, Recording
 
 MAX_LABELS = 2000  # that are listed
-_STYLES = "uplot/uPlot.min.css", "band.css", "backtest/report.css"
+_STYLES = "uplot/uPlot.min.css", "theme.css", "band.css", "backtest/report.css"
 _SCRIPTS = "uplot/uPlot.iife.min.js", "band.js", "backtest/report.js"
 _UNJUDGED: tuple[Result, ...] = "outside the span", "unknown key"
 
