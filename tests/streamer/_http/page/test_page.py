@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import chromium, tab
+from tests.browser import tab
 from tests.daemon import running, telemetry
 
 START = 1_767_571_200  # 2026-01-05 00:00 UTC
@@ -60,12 +60,6 @@ def fleet():
         long = {host: {name: 99} for host, name in zip(LONG_HOSTS, LONG_FIELDS, strict=True)}
         fleet.send(5, long | {MARKUP: {MARKUP: 99}})
         yield fleet
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -9,17 +9,10 @@ from playwright.sync_api import expect
 
 from streamer._reports.backtest import recording
 from tests.backtests import FLAGS, SPIKE, at, backtest, fleet, write_lines
-from tests.browser import chromium
 
 MARKUP = """</script><img src=x onerror="document.title=1">'&amp;{{7*7}}"""
 HOSTS = [f"{MARKUP}{'w' * 70}{it}" for it in range(3)]
 FITS = "document.documentElement.scrollWidth <= innerWidth"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture
