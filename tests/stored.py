@@ -8,6 +8,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import numpy as np
 from line_protocol_parser import parse_line
 
 from anydensity import StackedDensity
@@ -91,6 +92,9 @@ def make_grids(folder):
     model, probes = StackedDensity(), telemetry(5, 1)
     model.learn_many(telemetry(400))
     model.save(folder / "density.anyd")
+    codes = np.random.default_rng(0).integers(0, 2, (150, 4)).cumsum(axis=1)
+    labels = [dict(zip("abcd", map("c{}".format, row), strict=True)) for row in codes]
+    StackedDensity(budget=0.05).fit(labels).save(folder / "labels.anyd")
     expected = {"probes": probes, "log_densities": model.logpdf(probes).tolist()}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
     for name, rows in (("table.jsonl", range(400)), ("probes.jsonl", range(400, 420))):

@@ -20,7 +20,7 @@ class Stored:
         return _fields_of(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        type(self).__init__(self, **state)
+        type(self).__init__(self, **_writable(state))
 
 
 class Blocks(dict[str, bytes]):
@@ -64,6 +64,17 @@ def field_names(cls: Any) -> tuple[str, ...]:
 
 def _fields_of(node: Any) -> dict[str, Any]:
     return {name: getattr(node, name) for name in field_names(node.__class__)}
+
+
+def _writable(node: Any) -> Any:
+    """joblib hands large arrays to other processes read-only, and kernels write to their state."""
+    if isinstance(node, np.ndarray) and not node.flags.writeable:
+        return np.array(node)
+    if type(node) is dict:
+        return {key: _writable(item) for key, item in node.items()}
+    if isinstance(node, tuple):
+        return tuple(map(_writable, node))
+    return [*map(_writable, node)] if isinstance(node, list) else node
 
 
 def _clone(node: Any) -> Any:

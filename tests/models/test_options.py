@@ -10,7 +10,8 @@ def test_every_option_is_declared():
 
 
 def test_the_estimators_keywords_are_the_options_with_their_defaults():
-    assert list(signature(StackedDensity).parameters) == list(declared(Options))
+    assert list(signature(StackedDensity).parameters) == [*declared(Options), "budget"]
     for estimator in (StackedDensity, GridClassifier):
         defaults = {name: it.default for name, it in signature(estimator).parameters.items()}
+        defaults.pop("budget", None)
         assert Options.of(defaults) == Options()

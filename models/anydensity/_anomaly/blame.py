@@ -4,6 +4,7 @@ A field is `{"name", "value", "contribution", "direction", "expected"}`. Where n
 by itself, the blame goes to those that do not fit the others.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,6 @@ from anydensity._data.schema import Field
 from anydensity._densities.base import Member
 from anydensity._jit.arrays import Bools, Floats, Record
 from anydensity._queries.explain import Blame, blame_category
-from anydensity._queries.situation import floor
 from anydensity._sequence import member
 from anydensity._sequence.deferred import Copy
 from anydensity._sequence.layout import Layout
@@ -40,37 +40,38 @@ class Evidence:
 
     def for_alert(self) -> list[Blame]:
         """The fields, most to blame first."""
-        return [blame for blame, _ in self._ranked()]
+        findings, unusual, order = self._ranked()
+        return [self._blame(j, findings[j], bool(unusual[j])) for j in order]
 
     def for_incident(self) -> list[Blame]:
         """The same, less the ordinary ones. The first stays, as part of an unusual whole."""
-        (first, _), *rest = self._ranked()
-        least = max(first["contribution"] / 2, _NOTABLE)
-        chosen = [first, *(it for it, blamed in rest if blamed or it["contribution"] >= least)]
+        findings, unusual, (first, *rest) = self._ranked()
+        evidence, blamed = findings["evidence"], findings["blamed"]
+        least = max(evidence[first] / 2, _NOTABLE)
+        chosen = [first, *(j for j in rest if blamed[j] or evidence[j] >= least)]
+        fields = [self._blame(j, findings[j], bool(unusual[j])) for j in chosen]
         return [
-            it | {"direction": "unusual"} if it["direction"] == "ordinary" else it for it in chosen
+            it | {"direction": "unusual"} if it["direction"] == "ordinary" else it for it in fields
         ]
 
-    def _ranked(self) -> list[tuple[Blame, bool]]:
-        findings, d = self.findings.copy(), self.layout.d
-        unusual = np.zeros(len(findings), np.bool_)
-        if np.nanmax(findings["evidence"]) < _CLEAR and (~np.isnan(self.row)).sum() > 1:
-            unusual = self._relate(findings)
-        order = np.argsort(-findings["evidence"], kind="stable")[:_MOST_FIELDS]
-        order = order[~np.isnan(self.row[order])].tolist()
-        tables = member.label_shares(self.members, self.layout, self.prior)
-        ranked = []
-        for j in order:
-            entry, finding = self.entries[j], findings[j]
-            if j < d:
-                told = _number(float(self.row[j]), finding, floor(entry), bool(unusual[j]))
-            else:
-                told = blame_category(entry, int(self.row[j]), tables[j - d])
-                told["value"] = self.labels.get(entry.name, told["value"])
-                told["direction"] = "unusual" if finding["evidence"] > _NOTABLE else "ordinary"
-            contribution = {"contribution": float(finding["evidence"])}
-            ranked.append(({"name": entry.name} | told | contribution, bool(finding["blamed"])))
-        return ranked
+    def _ranked(self) -> tuple[Record, Bools, list[int]]:
+        """The findings, which of them come from the other fields, and the few most to blame."""
+        findings, unusual = self.findings, np.zeros(len(self.findings), np.bool_)
+        if not (findings["evidence"] >= _CLEAR).any() and (~np.isnan(self.row)).sum() > 1:
+            unusual = self._relate(findings := findings.copy())
+        order = (-findings["evidence"]).argsort(kind="stable")[:_MOST_FIELDS].tolist()
+        return findings, unusual, [j for j in order if not math.isnan(self.row[j])]
+
+    def _blame(self, j: int, finding: Record, unusual: bool) -> Blame:
+        entry, d = self.entries[j], self.layout.d
+        if j < d:
+            told = _number(float(self.row[j]), finding, entry.floor, unusual)
+        else:
+            shares = member.label_shares(self.members, self.layout, self.prior)[j - d]
+            told = blame_category(entry, int(self.row[j]), shares)
+            told["value"] = self.labels.get(entry.name, told["value"])
+            told["direction"] = "unusual" if finding["evidence"] > _NOTABLE else "ordinary"
+        return {"name": entry.name} | told | {"contribution": float(finding["evidence"])}
 
     def _relate(self, findings: Record) -> Bools:
         """Raise the `findings` of fields that are further out given the others.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from anydensity._anomaly import calibration, kernel
+from anydensity._anomaly import calibration, kernel, running
 from anydensity._anomaly.alert import Alert, Event, Raised
 from anydensity._anomaly.arguments import Detections, Policy, Records, Setting, Shared, Work
 from anydensity._anomaly.calibration import BINS, DEFAULT_MAP, Calibration
@@ -31,7 +31,7 @@ from anydensity._sequence import layout as at
 from anydensity._sequence import member, profiles
 from anydensity._sequence.cache import room
 from anydensity._sequence.deferred import Copy, Deferred
-from anydensity._sequence.keys import Keys
+from anydensity._sequence.keys import SAMPLED, Keys
 from anydensity._sequence.own import GlobalPrior
 from anydensity._sequence.recode import MANY_LABELS
 from anydensity._state import Stored, require_shapes
@@ -118,8 +118,8 @@ class Detector(Stored):
         out = Detections.empty(shape, n, min(n, _FIRST_NOTICES) if changes else 0, banded)
         arrays = rows, global_log_density, patterns, it.times, moments, in_range
         given: Any = map(np.ascontiguousarray, arrays)
-        records, work, shared = Records(*given), Work.empty(shape), self._shared()
-        max_keys, start = options.max_keys if mode == Mode.LEARN else 0, 0
+        records, start = Records(*given), 0
+        max_keys = options.max_keys if mode == Mode.LEARN else 0
         while start < n:
             end = start + room(shape.size, len(self.keys.names))
             names = it.keys[start:end] if it.keys else [""]
@@ -131,14 +131,12 @@ class Detector(Stored):
                 slots = slots.repeat(n)
             elif mode == Mode.LEARN:
                 self.keys.overflow += int((slots == len(blocks) - 1).sum())
-            known, end = (
-                (shape.views(blocks), config.setting, shared, int(mode)),
-                start + len(slots),
-            )
-            while (
-                start := kernel.detect(records, start, slots[start - end :], *known, out, work)
-            ) < end:
-                out = out.grown()
+            known = shape.views(blocks), config.setting, self._shared(), int(mode)
+            places, start = np.arange(start, start + len(slots)), start + len(slots)
+            if changes:
+                out = running.in_order(records, places, slots, known, shape, out)
+            else:
+                running.key_by_key(records, places, slots, known, shape, out)
         return out
 
     def calls(
@@ -149,7 +147,7 @@ class Detector(Stored):
         The second row is blank. The calls are good until `maps` or `config` is replaced.
         """
         states, work = config.shape.views(blocks), Work.empty(config.shape)
-        first = record, 0, np.zeros(1, np.int64), states, config.setting, self._shared()
+        first = record, *np.zeros((2, 1), np.int64), states, config.setting, self._shared()
         score, learn = ((*first, int(mode), out, work) for mode in (Mode.SCORE_NEXT, Mode.LEARN))
         return Calls([BoundKernel(kernel.detect, score)], [BoundKernel(kernel.detect, learn)])
 
@@ -180,6 +178,11 @@ class Detector(Stored):
             self.maps = np.vstack([self.maps, np.tile(DEFAULT_MAP, (more, 1))])
             self.counts = np.vstack([self.counts, np.zeros((more, BINS), np.float32)])
         return patterns
+
+    def weight_left(self) -> float:
+        """The weight that the first keys' own members leave, on average, to the pool."""
+        own = self.keys.cache.heads(at.OWN + 1, SAMPLED)[:, at.OWN]
+        return 1 - float(own.sum()) / max(len(own), 1)
 
     def set_prior(self, pool: Pool) -> None:
         self.broad = cast(Broad, pool.slots[0].member)

@@ -38,27 +38,27 @@ _PREFETCHED = 1024  # cells of the next key's block
 
 @borrowing_kernel
 def detect(
-    records: Records, start: int, slots: Ints, states: States, setting: Setting, shared: Shared,
+    records: Records, places: Ints, slots: Ints, states: States, setting: Setting, shared: Shared,
     mode: int, out: Detections, work: Work,
 ) -> int:  # fmt: skip
-    """Take the records from `start` in a `Mode`, and return the row after the last that was done.
+    """Take the records at `places` in a `Mode`, and return how many were done.
 
-    It stops once `out.notices` is full. `slots` gives each record's row in `states`, whose last
+    It stops once `out.notices` is full. `slots` gives each one's row in `states`, whose last
     row is blank and stays so.
     """
     layout, prior, size = setting.layout, setting.prior, states.blocks.shape[1]
     scratch = pointer(work.members, alignment_offset(work.members))
     fields.begin(layout.d, pointer(prior.resolution, 0), pointer(prior.shared, 0), scratch)
-    i, fetched, factored = start, -1, False
-    while i < start + len(slots) and (mode < Mode.WATCH or out.noted[0] < len(out.notices)):
-        slot = slots[i - start]
+    done, fetched, factored = 0, -1, 0
+    while done < len(slots) and (mode < Mode.WATCH or out.noted[0] < len(out.notices)):
+        i, slot = places[done], slots[done]
         state, small = pointer(states.blocks, slot * size), pointer(states.smalls, 2 * slot * size)
         if slot != fetched:
             if fetched >= 0:
                 fields.write_back(pointer(states.blocks, fetched * size), layout.d, scratch)
             fields.fetch(state, layout.d, scratch)
-            fetched, factored = slot, False
-            following = pointer(states.blocks, slots[min(i + 1 - start, len(slots) - 1)] * size)
+            fetched, factored = slot, 0
+            following = pointer(states.blocks, slots[min(done + 1, len(slots) - 1)] * size)
             for cell in range(0, min(layout.size, _PREFETCHED), DOUBLE_LANES):
                 prefetch(following, cell)
         key, row = states.keys[slot], pointer(records.rows, i * len(work.readings))
@@ -68,7 +68,8 @@ def detect(
         verdict = verdicts.judge(it, records, factored, setting, shared, out)
         if len(out.bands):
             notices.write_bands(it, out.bands[i])
-        factored = not layout.keyed and state[at.LEARNED] > 0
+        unchanged = layout.active if mode < Mode.WATCH else int(not layout.keyed)
+        factored = unchanged if state[at.LEARNED] else 0
         if mode >= Mode.WATCH:
             shared.totals[0] += 1
             if when.time == when.time:
@@ -76,11 +77,11 @@ def detect(
             if slot == len(states.keys) - 1:  # its key found no room
                 out.anomaly[i] = False
             elif _take(it, verdict, records.in_range[i], mode, setting, shared, out):
-                factored = False
-        i += 1
+                factored = 0
+        done += 1
     if fetched >= 0:
         fields.write_back(pointer(states.blocks, fetched * size), layout.d, scratch)
-    return i
+    return done
 
 
 @borrowing_inlined

@@ -1,7 +1,6 @@
 """Gives each pattern of missing fields a quantile map of its own, while there is room."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,22 +22,26 @@ class Patterns(Stored):
 
     def find(self, rows: Floats, learn: bool) -> Ints:
         """The map [n] for each of `rows` [n, width]. With `learn`, new patterns get one."""
-        found = np.full(len(rows), WHOLE)
         if not math.isnan(rows.max(initial=0)):
-            return found
-        missing = np.isnan(rows)
-        some = np.flatnonzero(missing.any(axis=1))
-        packed = np.packbits(missing[some], axis=1)
-        patterns, maps = packed.view(f"V{packed.shape[1]}").ravel().tolist(), {}
-        for bits, count in Counter(patterns).items():  # in the order that they first came
-            name = bits.hex()
-            if learn and name not in self.maps and len(self.maps) < MAX_MAPS - WHOLE - 1:
-                self.maps[name] = min({*range(WHOLE + 1, MAX_MAPS)} - {*self.maps.values()})
-            if learn and name in self.maps:
-                self.used[name] = self.used.get(name, 0) + count
-            maps[bits] = self.maps.get(name, OTHER)
-        found[some] = list(map(maps.__getitem__, patterns))
-        return found
+            return np.full(len(rows), WHOLE)
+        n, size = len(rows), -(-rows.shape[1] // 8)  # the bytes of a pattern
+        missing = np.zeros((n, 64 * -(-size // 8)), np.bool_)
+        np.isnan(rows, out=missing[:, : rows.shape[1]])
+        packed = np.packbits(missing).reshape(n, -1)
+        whole = packed.view(np.uint64 if size <= 8 else f"V{packed.shape[1]}").ravel()
+        _, firsts, which, counts = np.unique(whole, True, True, True)
+        maps = np.empty(len(firsts), np.int64)
+        for place in np.argsort(firsts).tolist():  # in the order that they first came
+            bits = packed[firsts[place], :size].tobytes()
+            maps[place] = self._map(bits.hex(), int(counts[place]), learn) if any(bits) else WHOLE
+        return maps[which]
+
+    def _map(self, name: str, count: int, learn: bool) -> int:
+        if learn and name not in self.maps and len(self.maps) < MAX_MAPS - WHOLE - 1:
+            self.maps[name] = min({*range(WHOLE + 1, MAX_MAPS)} - {*self.maps.values()})
+        if learn and name in self.maps:
+            self.used[name] = self.used.get(name, 0) + count
+        return self.maps.get(name, OTHER)
 
     def sweep(self) -> list[int]:
         """When full, free the maps that were hardly used, and return them."""

@@ -17,24 +17,28 @@ _REASONS = {RECOVERED: "recovered", BECAME_NORMAL: "became_normal"}
 
 
 def raised(
-    schema: Schema, detector: Detector, config: DetectorConfig, batch: Batch, found: Detections
-) -> Raised:
-    """The alerts and events of a batch, whose rows count from `batch.start`.
+    schema: Schema, detector: Detector, config: DetectorConfig, batch: Batch, found: Detections,
+    alerts: bool,
+) -> Raised:  # fmt: skip
+    """The events and, if wanted, the `alerts` of a batch, whose rows count from `batch.start`.
 
     Call it once, as it keeps the detector's open incidents.
     """
     out, notices = Raised([], []), found.notices[: found.noted[0]].tolist()
-    entries = [it.frozen() for it in schema.columns] if notices else []
+    wanted = [(place, *it) for place, it in enumerate(notices) if alerts or it[2]]
+    if not wanted:
+        return out
+    entries = [it.frozen() for it in schema.columns]
     columns, context, options = batch.table.columns, batch.context, config.options
     names = [it.name for it in entries if it.vocabulary and it.name in columns]
     known = config.shape.layout, config.setting.prior, detector.settled_member
-    for place, (i, number, event, since) in enumerate(notices):
+    for place, i, number, event, since in wanted:
         row, (_, surprise, p_value) = int(batch.places[i]), found.scores[:, i].tolist()
         labels = {name: label(columns[name][row]) for name in names}
         findings, members = found.findings[place].copy(), found.members[place].copy()
         evidence = Evidence(entries, batch.rows[i].copy(), labels, findings, members, *known)
         key, time = context.keys[i] if context.keys else "", time_of(context.times[i])
-        if found.anomaly[i]:
+        if alerts and found.anomaly[i]:
             parts = key_fields(key, options)
             alert = Alert(batch.start + row, number, parts, time, surprise, p_value, evidence)
             out.alerts.append(alert)

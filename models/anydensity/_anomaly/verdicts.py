@@ -25,7 +25,7 @@ _MIN_VALUES = 8  # of each of a record's fields, before its joint view counts
 
 @borrowing_inlined
 def judge(
-    it: Arrival, records: Records, factored: bool, setting: Setting, shared: Shared, out: Detections
+    it: Arrival, records: Records, factored: int, setting: Setting, shared: Shared, out: Detections
 ) -> Verdict:
     """Write the record's scores to `out`. A key changes only to take up its first state."""
     (layout, prior, policy), i, key = setting, it.place, it.key

@@ -22,6 +22,7 @@ from anydensity._data.watch import SETTLING
 from anydensity._data.where import FILTERED, conditions, present, select
 from anydensity._jit.arrays import Bools, Floats, Ints
 from anydensity._jit.decorators import checked_kernel
+from anydensity._jit.threads import threads_for, together
 
 __all__ = [
     "CATEGORICAL",
@@ -59,5 +60,7 @@ __all__ = [
     "numbers",
     "present",
     "select",
+    "threads_for",
+    "together",
     "words_of",
 ]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydensity._jit.arrays import Bools, Floats, Ints, sorted_columns
-from anydensity._jit.decorators import kernel
+from anydensity._jit.decorators import borrowing_kernel, kernel
 from anydensity._state import Stored, require_shapes
 
 PERSISTENT = 4  # a value is out of range until this many as extreme have been seen
@@ -59,28 +59,35 @@ def estimate_ranges(values: Floats, declared: Floats) -> tuple[Floats, Gate]:
 
 def _resolution(ordered: Floats) -> float:
     """The usual gap between a tied value and its nearest neighbour; the smallest if none tie."""
-    size = max(abs(float(ordered[0])), abs(float(ordered[-1])))
-    gaps = np.diff(ordered)
-    breaks = np.flatnonzero(gaps > 1e-13 * np.abs(ordered[1:]))  # closer values differ by rounding
-    if not len(breaks):
-        return _last_digit(size)
-    gaps, counts = gaps[breaks], np.diff(breaks, prepend=-1, append=len(ordered) - 1)
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    step = _median(nearest, counts - 1) if counts.max() > 1 else gaps.min()
-    if len(counts) >= 64:  # ties far from a finely graded bulk, as in an outage, show no step
-        quartiles = ordered[breaks[[len(breaks) // 4, 3 * len(breaks) // 4]]]
-        tied = min(4 * (1 - len(counts) / len(ordered)), 1)
-        step = min(step, max(tied * (quartiles[1] - quartiles[0]) / 32, gaps.min()))
+    n = len(ordered)
+    breaks, nearest = np.empty(n, np.int64), np.empty(n)
+    steps, ties, smallest = _scan(ordered, breaks, nearest)
+    if not steps:
+        return _last_digit(max(abs(float(ordered[0])), abs(float(ordered[-1]))))
+    nearest[:ties].sort()
+    step = (nearest[(ties - 1) // 2] + nearest[ties // 2]) / 2 if ties else smallest
+    if steps >= 63:  # ties far from a finely graded bulk, as in an outage, show no step
+        quartiles = ordered[breaks[steps // 4]], ordered[breaks[3 * steps // 4]]
+        tied = min(4 * (1 - (steps + 1) / n), 1)
+        step = min(step, max(tied * (quartiles[1] - quartiles[0]) / 32, smallest))
     return float(max(step, 1e-12 * (ordered[-1] - ordered[0]), 1e-290))
 
 
-def _median(values: Floats, repeats: Ints) -> float:
-    """The median of `values` [n], each taken `repeats` [n] times."""
-    some = repeats.nonzero()[0]
-    order = some[values[some].argsort()]
-    ranks = repeats[order].cumsum()
-    middle = ranks.searchsorted([(ranks[-1] - 1) // 2, ranks[-1] // 2], "right")
-    return float(values[order[middle]].mean())
+@borrowing_kernel
+def _scan(ordered: Floats, breaks: Ints, nearest: Floats) -> tuple[int, int, float]:
+    """Write the places after which the values rise to `breaks`, and for each repeat of a value,
+    the gap to the nearest other one to `nearest`. Returns how many of each, and the smallest gap.
+    """
+    steps, ties, first, below, smallest = 0, 0, 0, np.inf, np.inf
+    for i in range(len(ordered)):
+        last = i == len(ordered) - 1
+        gap = np.inf if last else ordered[i + 1] - ordered[i]
+        if last or gap > 1e-13 * abs(ordered[i + 1]):  # closer values differ by rounding
+            for _ in range(first, i):
+                nearest[ties], ties = min(below, gap), ties + 1
+            breaks[steps], steps = i, steps + (not last)
+            first, below, smallest = i + 1, gap, min(smallest, gap)
+    return steps, ties, smallest
 
 
 def _last_digit(value: float) -> float:

@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from anydensity._data.inference import CATEGORICAL, KINDS, NUMERIC
+from anydensity._data.support import Support
 from anydensity._data.table import Table
 from anydensity._data.values import LARGEST, numbers
 from anydensity._data.vocabulary import MAX_CATEGORIES, Vocabulary
@@ -30,6 +31,7 @@ class Field(Stored):
     vocabulary: Vocabulary | None = None  # None for a numeric field
     invalid: int = 0  # cells that were not numbers
     lowest: float = np.inf  # the smallest number learned
+    support: Support | None = field(default=None, compare=False)  # None until it learns a number
 
     @property
     def kind(self) -> str:
@@ -40,8 +42,28 @@ class Field(Stored):
         """Cells that were no numbers, or labels learned as `other`."""
         return self.vocabulary.overflow if self.vocabulary else self.invalid
 
+    @property
+    def floor(self) -> float:
+        """Tails cross zero, but a field that has never been negative is not reported as such."""
+        return 0.0 if 0 <= self.lowest < np.inf else -np.inf
+
+    def note(self, rows: Floats, column: int) -> None:
+        """Learn which values a numeric field takes, from its column of `rows` [n, width]."""
+        self.support = self.support or Support()
+        self.support.note(rows, column)
+
+    def possible(self, values: Floats, drawn: bool = False) -> Floats:
+        """Quantiles, or `drawn` values, as ones that this numeric field can take."""
+        support = self.support or Support()
+        return (support.drawn if drawn else support.nearest)(values, self.floor)
+
+    def as_cell(self, value: float) -> float:
+        """An `int` if this field's values are whole, and so is this one."""
+        whole = self.support and self.support.whole and abs(value) < 2**53 and value.is_integer()
+        return int(value) if whole else value
+
     def frozen(self) -> "Field":
-        """A copy that later learning does not change."""
+        """A copy, less the support, that later learning does not change."""
         vocabulary = self.vocabulary and Vocabulary(self.vocabulary.labels)
         return Field(self.name, vocabulary, self.invalid, self.lowest)
 
@@ -118,12 +140,15 @@ class Schema(Stored):
                 if learn:
                     entry.invalid += invalid
                     entry.lowest = min(entry.lowest, lowest) + 0.0
+                    entry.note(rows, j)
         return rows
 
     def decode(self, rows: Floats) -> list[dict[str, object]]:
         """Records, with None for a category that the vocabulary lacks."""
         cells = {
-            entry.name: entry.vocabulary.decode(column) if entry.vocabulary else column.tolist()
+            entry.name: entry.vocabulary.decode(column)
+            if entry.vocabulary
+            else [*map(entry.as_cell, column.tolist())]
             for entry, column in zip(self.columns, rows.T, strict=True)
         }
         names = self.names

@@ -1,6 +1,5 @@
 """Records as named columns of raw values: what every source produces."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -12,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anydensity._data import frames
 from anydensity._errors import InputError
+from anydensity._options import Options
 
 MAX_DEPTH = 16
 MAX_RECORD_FIELDS = 1024
 MAX_NAME_LENGTH = 256
 
-Column = NDArray[Any]
+Column = frames.Column
 _ABSENT_OR_NUMBER = {float, int, type(None)}
 _SCALARS = _ABSENT_OR_NUMBER | {str, bool}
 _IMMUTABLE = Real | str | date | np.generic | None
@@ -108,21 +109,38 @@ class Table:
         return cls(len(flat), columns, reasons)
 
     @classmethod
-    def of(cls, rows: Any, names: Sequence[str] = ()) -> "Table":
-        """Read a data frame, a list of dicts, or a 2-D array whose columns are `names`."""
-        if hasattr(rows, "columns"):
-            _require_distinct(map(str, rows.columns))
-            return cls(len(rows), {str(name): _typed(rows[name]) for name in rows.columns})
-        if isinstance(rows, Sequence) and (not rows or isinstance(rows[0], Mapping)):
+    def of(cls, rows: Any, names: Sequence[str] = (), options: Options | None = None) -> "Table":
+        """Read a data frame, a list of dicts, or a 2-D array whose columns are `names`.
+
+        The key and the time of the `options` may be in a frame's index.
+        """
+        if is_records(rows):
             return cls.from_records(rows)
+        if (frame := frames.as_frame(rows)) is not None:
+            return cls(len(frame), frames.columns_of(frame, options or Options()))
+        if hasattr(rows, "toarray"):
+            raise InputError("sparse matrices are not supported; give a dense array")
         array = np.asarray(rows, dtype=object if isinstance(rows, Sequence) else None)
+        if array.dtype.kind == "c":
+            raise InputError("Complex data not supported")
         if array.ndim != 2:
-            raise InputError("expected a 2-D array, a data frame or a list of dicts")
+            raise InputError("Reshape your data: expected a 2-D array, a frame or a list of dicts")
         names = names or [f"x{index}" for index in range(array.shape[1])]
         if len(names) != array.shape[1]:
-            raise InputError(f"expected {len(names)} columns, but the array has {array.shape[1]}")
-        _require_distinct(names)
-        return cls(len(array), {name: _typed(array[:, at]) for at, name in enumerate(names)})
+            raise WidthError(len(names), array.shape[1])
+        frames.require_distinct(names)
+        return cls(len(array), {name: frames.typed(array[:, at]) for at, name in enumerate(names)})
+
+
+class WidthError(InputError):
+    """An array has another number of columns than its names."""
+
+    def __str__(self) -> str:
+        return "expected {} columns, but the array has {}".format(*self.args)
+
+
+def is_records(rows: Any) -> bool:
+    return isinstance(rows, Sequence) and (not rows or isinstance(rows[0], Mapping))
 
 
 def _joined(tables: Sequence[Table], name: str) -> Column:
@@ -136,12 +154,6 @@ def _joined(tables: Sequence[Table], name: str) -> Column:
 
 def _is_sparse(cells: int, values: int) -> bool:
     return cells > 2**16 + 8 * values
-
-
-def _require_distinct(names: Iterable[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InputError(f"{count} columns are named {name!r}; give each its own name")
 
 
 def flat_copy(record: Any) -> Flat | None:
@@ -174,16 +186,6 @@ def column_of(values: list[object]) -> Column:
             if not (np.abs(column) >= 2.0**53).any():
                 return column
     return np.fromiter(values, dtype=object, count=len(values))
-
-
-def _typed(values: Any) -> Column:
-    array = np.asarray(values)
-    huge = (
-        array.dtype.kind in "iu" and max(array.max(initial=0), -int(array.min(initial=0))) >= 2**53
-    )
-    if array.dtype.kind in "fiu" and not huge:
-        return array.astype(np.float64, copy=False)
-    return (array.astype(str) if array.dtype.kind in "mM" else array).astype(object)
 
 
 class _Unreadable(Exception):

@@ -19,8 +19,18 @@ from anydensity._jit.arrays import Floats, Ints
 from anydensity._jit.bundles import Bundle, opened
 from anydensity._jit.decorators import kernel, subroutine
 from anydensity._jit.simd.floats import precise_log
-from anydensity._jit.simd.pointers import pointer
-from anydensity._jit.simd.vectors import DOUBLE_LANES, fma, fused, get, load, put, store
+from anydensity._jit.simd.masks import between, load_where, where
+from anydensity._jit.simd.vectors import (
+    DOUBLE_LANES,
+    fma,
+    get,
+    load,
+    product,
+    put,
+    splat_double,
+    store,
+    total,
+)
 from anydensity._state import require_shapes
 
 DOF = 3
@@ -42,9 +52,8 @@ class Broad(Member):
     @classmethod
     def fit(cls, sample: Sample) -> "Broad":
         space = sample.space
-        pairs = zip(sample.rows.T, space.resolution, strict=False)
-        found = np.array([moments(x[~np.isnan(x)], step) for x, step in pairs]).reshape(-1, 2)
-        return cls(space, found[:, 0].copy(), 1.5 * found[:, 1])
+        centre, spread = moments(sample.rows, space.resolution)
+        return cls(space, centre, 1.5 * spread)
 
     @property
     def work(self) -> float:
@@ -52,7 +61,10 @@ class Broad(Member):
 
     def _program(self) -> Program:
         peaks = np.concatenate([_LOG_PEAK - np.log(self.scale), -np.log(self.space.sizes)])
-        return Program(_logpdf, self.centre, self.scale, 1 / math.sqrt(DOF) / self.scale, peaks)
+        padded = np.zeros((3, self.space.width + DOUBLE_LANES))  # a category counts as a z of 0
+        padded[:2, : self.space.numeric] = self.centre, 1 / math.sqrt(DOF) / self.scale
+        padded[2, : len(peaks)] = peaks
+        return Program(_logpdf, self.centre, self.scale, *padded)
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
         numbers = self.centre + self.scale * rng.standard_t(DOF, (n, self.space.numeric))
@@ -72,41 +84,40 @@ class Broad(Member):
 
 @subroutine
 def _slow_logpdf(row: Floats, centre: Floats, scale: Floats, peaks: Floats) -> float:
-    """The log density of a row that lacks a field, or lies too far out for one product."""
-    total, product = 0.0, 1.0
-    for j in range(len(peaks)):
-        total += get(peaks, j) if get(row, j) == get(row, j) else 0.0
+    """The log density of a row that lies too far out for one product."""
+    logs, terms = 0.0, 1.0
+    for j in range(len(row)):
+        logs += get(peaks, j) if get(row, j) == get(row, j) else 0.0
     for j in range(len(centre)):
         gap = abs(get(row, j) - centre[j])
         if gap < 1e30 * scale[j]:
-            product *= 1 + (gap / scale[j]) ** 2 * (1 / DOF)
-            if product > 1e200:
-                total, product = total - 2 * math.log(product), 1.0
+            terms *= 1 + (gap / scale[j]) ** 2 * (1 / DOF)
+            if terms > 1e200:
+                logs, terms = logs - 2 * math.log(terms), 1.0
         elif gap == gap:
-            total += 4 * (math.log(scale[j]) - math.log(gap)) + 2 * math.log(DOF)
-    return total - 2 * math.log(product)
+            logs += 4 * (math.log(scale[j]) - math.log(gap)) + 2 * math.log(DOF)
+    return logs - 2 * math.log(terms)
 
 
 @kernel
 def _logpdf(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
     """Write the log densities of `rows` [n, width] to `out` [n]."""
-    centre, scale, inverse, peaks = opened(state)
-    (n, width), products, peak = rows.shape, np.ones(2 * DOUBLE_LANES), 0.0
-    for j in range(width):
-        peak += get(peaks, j)
+    centre, scale, middles, inverse, peaks = opened(state)
+    (n, width), products = rows.shape, np.ones(2 * DOUBLE_LANES)
     for at in range(0, n, DOUBLE_LANES):
         take = min(n - at, DOUBLE_LANES)
         for t in range(take):
-            row, product = pointer(rows, (at + t) * width), 1.0
-            for j in range(len(centre)):
-                z = (get(row, j) - get(centre, j)) * get(inverse, j)
-                product *= fused(z, z, 1.0)
-            for j in range(len(centre), width):
-                product += 0.0 * get(row, j)  # NaN if it is missing
-            put(products, t, product)
-        store(products, DOUBLE_LANES, fma(precise_log(load(products, 0)), -2.0, peak))
+            first, terms, peak = (at + t) * width, splat_double(1.0), splat_double(0.0)
+            for j in range(0, width, DOUBLE_LANES):
+                values = load_where(rows, first + j, between(0, width - j), np.nan)
+                z = (values - load(middles, j)) * load(inverse, j)
+                terms = where(values == values, terms * fma(z, z, 1.0), terms)
+                peak = where(values == values, peak + load(peaks, j), peak)
+            put(products, t, product(terms))
+            put(products, DOUBLE_LANES + t, total(peak))
+        logs = fma(precise_log(load(products, 0)), -2.0, load(products, DOUBLE_LANES))
+        store(products, DOUBLE_LANES, logs)
         for t in range(take):
             put(out, at + t, get(products, DOUBLE_LANES + t))
             if not get(products, t) < 1e300:
-                row = pointer(rows, (at + t) * width)
-                put(out, at + t, _slow_logpdf(row, centre, scale, peaks))
+                put(out, at + t, _slow_logpdf(rows[at + t], centre, scale, peaks))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from anydensity._data.ranges import Gate
 from anydensity._densities.base import Distribution, Space
 from anydensity._jit.arrays import Floats
 from anydensity._jit.decorators import kernel
+from anydensity._jit.threads import threads_for, together
+
+_VALUE_WORK = 4  # about the nanoseconds that a member takes to score one value
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,16 @@ class Density:
         """Each member's log density [K, n]. `scorers` take the place of the members' `logpdf`."""
         table, inside = np.empty((len(self.members), len(rows))), self.gate.passes(rows)
         gated = () if inside.all() else range(1, len(self.members) - self.own)
-        for index, logpdf in enumerate(scorers or [it.logpdf for it in self.members]):
+
+        def fill(index: int, logpdf: Callable[[Floats], Floats]) -> None:
             if index in gated:
                 table[index], table[index, inside] = -np.inf, logpdf(rows[inside])
             else:
                 table[index] = logpdf(rows)
+
+        pairs = enumerate(scorers or [it.logpdf for it in self.members])
+        threads = threads_for(rows.size * len(table) * _VALUE_WORK)
+        together([partial(fill, *pair) for pair in pairs], threads)
         return np.fmax(table, -np.inf, out=table)  # NaN counts as no density
 
     def combine(self, table: Floats) -> Floats:

@@ -72,14 +72,12 @@ class KernelDensity(Member):
         """Start from the newest rows. A missing value is copied from another row."""
         space, d = sample.space, sample.space.numeric
         rows = sample.rows[-capacity:].copy()
-        centre, widths = np.zeros(d), np.ones(d)
-        for j, column in enumerate(rows.T):
-            missing = np.isnan(column)
+        centre, spread = moments(rows, space.resolution)
+        widths = np.maximum(bandwidth * spread, space.resolution)
+        for j in np.flatnonzero(np.isnan(rows).any(axis=0)):
+            missing = np.isnan(column := rows[:, j])
             seen = column[~missing] if not missing.all() else np.zeros(1)
             column[missing] = np.resize(seen, missing.sum())
-            if j < d:
-                centre[j], spread = moments(seen, space.resolution[j])
-                widths[j] = max(bandwidth * spread, space.resolution[j])
         rows[:, :d] = (rows[:, :d] - centre) / widths
         points = np.full((space.width, -(-capacity // LANES) * LANES), _EMPTY, np.float32)
         points[:, : len(rows)] = rows.T

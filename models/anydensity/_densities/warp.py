@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Ints
 from anydensity._jit.decorators import borrowing_inlined, inlined, kernel
 from anydensity._jit.simd.vectors import DOUBLE_LANES, above, get, load, lowest_bit, put
 from anydensity._state import Stored, require_shapes
@@ -20,6 +20,7 @@ _STRIDE = MAX_KNOTS + 1
 # The rows of a field's table. Piece s lies just below knot s, and starts at (_X[s], _Z[s]).
 _KNOT, _X, _Z, _SLOPE, _LOG_SLOPE, _BEND = range(6)
 _ROWS = 6
+_MIN_VALUES = 16  # for knots
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,17 @@ class Warp(Stored):
     def fit(cls, values: Floats, resolution: Floats, knots: int) -> "Warp":
         """Map `values` [n, d] to normal scores with about `knots` knots, or standardise them."""
         tables = np.zeros((len(resolution), _ROWS, _STRIDE))
-        tables[:, _KNOT] = np.inf
-        for table, column, step in zip(tables, values.T, resolution, strict=True):
-            seen = column[~np.isnan(column)]
-            if knots and len(seen) >= 16:
-                _fill_pieces(table, *_normal_scores(np.sort(seen), step, knots))
-            else:
-                centre, spread = moments(seen, step)
-                table[_X, 0], table[_SLOPE, 0] = centre, 1 / spread
-                table[_LOG_SLOPE, 0] = -math.log(spread)
+        tables[:, _KNOT], straight = np.inf, np.ones(len(resolution), np.bool_)
+        if knots:
+            columns = np.ascontiguousarray(values.T)
+            x, shares = np.full((2, len(resolution), MAX_KNOTS), np.nan)
+            counts = _place_knots(np.sort(columns), resolution, knots, x, shares)
+            _fill_pieces(tables, counts, x, ndtri(shares))
+            straight = counts == 0
+        if straight.any():
+            centres, spreads = (it[straight] for it in moments(values, resolution))
+            tables[straight, _X, 0], tables[straight, _SLOPE, 0] = centres, 1 / spreads
+            tables[straight, _LOG_SLOPE, 0] = -np.log(spreads)
         return cls(tables)
 
     def forward(self, values: Floats) -> Floats:
@@ -68,49 +71,110 @@ class Warp(Stored):
         return values
 
 
-def moments(seen: Floats, step: float) -> tuple[float, float]:
-    """The mean and the standard deviation, at least `step`, without overflow."""
-    if not len(seen):
-        return 0.0, step
-    span = max(float(seen.max() - seen.min()), step)
-    scaled = (seen - seen[0]) / span
-    mean = float(scaled.sum()) / len(seen)
-    spread = math.sqrt(np.square(scaled - mean).sum() / len(seen))
-    return float(seen[0]) + span * mean, max(span * spread, step)
+def moments(values: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """The means and standard deviations [d] of the first d columns of `values`, less their NaNs.
+
+    A deviation is at least its step. Nothing overflows.
+    """
+    return _moments(np.ascontiguousarray(values), np.ascontiguousarray(steps))
 
 
-def _normal_scores(ordered: Floats, step: float, knots: int) -> tuple[Floats, Floats]:
-    """Knots and their normal scores. A tied value gets a piece of its own, `step` wide."""
-    n = len(ordered)
+@kernel
+def _moments(values: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    d = len(steps)
+    low, high, counts = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d)
+    for row in values:
+        for j in range(d):
+            low[j] = row[j] if row[j] < low[j] else low[j]
+            high[j] = row[j] if row[j] > high[j] else high[j]
+            counts[j] += row[j] == row[j]
+    spans, means, variances = np.empty(d), np.zeros(d), np.zeros(d)
+    for j in range(d):
+        low[j], spans[j] = low[j] if counts[j] else 0.0, max(high[j] - low[j], steps[j])
+    for row in values:
+        for j in range(d):
+            means[j] += (row[j] - low[j]) / spans[j] if row[j] == row[j] else 0.0
+    for j in range(d):
+        counts[j] = max(counts[j], 1.0)
+        means[j] /= counts[j]
+    for row in values:
+        for j in range(d):
+            variances[j] += (
+                ((row[j] - low[j]) / spans[j] - means[j]) ** 2 if row[j] == row[j] else 0
+            )
+    for j in range(d):
+        means[j] = low[j] + spans[j] * means[j]
+        variances[j] = max(spans[j] * math.sqrt(variances[j] / counts[j]), steps[j])
+    return means, variances
+
+
+@kernel
+def _place_knots(columns: Floats, steps: Floats, knots: int, x: Floats, shares: Floats) -> Ints:
+    """Write each sorted column's knots to `x` [d, MAX_KNOTS], and the `shares` of it below them.
+
+    Returns how many each has: none, if it has too few values.
+    """
+    counts, edges = np.zeros(len(columns), np.int64), np.empty(2 * MAX_KNOTS + 1)
+    for j, column in enumerate(columns):
+        n = _rank(column, np.inf, True)  # NaNs come last
+        if n >= _MIN_VALUES:
+            found = _edges(column[:n], steps[j], min(knots, MAX_KNOTS), edges)
+            count = counts[j] = min(found, MAX_KNOTS)
+            for knot in range(count):
+                x[j, knot] = edges[round(knot * (found - 1) / (count - 1))]
+                below = _rank(column, x[j, knot], False) + 0.5 * (knot + 1)
+                shares[j, knot] = below / (n + 0.5 * (count + 1))
+    return counts
+
+
+@inlined
+def _edges(ordered: Floats, step: float, knots: int, out: Floats) -> int:
+    """Write two or more edges near quantiles. A tied value gets a piece of its own, `step` wide."""
+    n, found = len(ordered), 0
     count = max(3, min(knots, int(math.sqrt(n) / 1.5)))
-    shares = np.sin(np.arange(1, count + 1) * (np.pi / 2 / (count + 1))) ** 2
-    picks = ordered[(shares * n).astype(np.int64)]
-    ties = np.searchsorted(ordered, picks, "right") - np.searchsorted(ordered, picks)
-    half = np.maximum(step / 2, np.abs(picks) * 1e-14)
-    edges = np.sort(np.concatenate([picks + half, (picks - half)[ties * 2 * count > n]]))
-    kept, min_gap = edges[:1].tolist(), 0.9 * float(step)
-    for edge in edges[1:].tolist():
-        if edge - kept[-1] > min_gap:
-            kept.append(edge)
-    if len(kept) == 1:
-        kept.insert(0, kept[0] - 2 * half[0])
-    x = np.array(kept)
-    if len(x) > MAX_KNOTS:
-        x = x[np.linspace(0, len(x) - 1, MAX_KNOTS).round().astype(int)]
-    below = np.searchsorted(ordered, x) + 0.5 * np.arange(1, len(x) + 1)
-    return x, ndtri(below / (n + 0.5 * (len(x) + 1)))
+    for knot in range(1, count + 1):
+        value = ordered[int(math.sin(knot * (math.pi / 2 / (count + 1))) ** 2 * n)]
+        tied = (_rank(ordered, value, True) - _rank(ordered, value, False)) * 2 * count > n
+        half = max(step / 2, abs(value) * 1e-14)
+        for edge in (value - half if tied else value + half, value + half):
+            place = found
+            while place and out[place - 1] > edge:
+                out[place], place = out[place - 1], place - 1
+            out[place], found = edge, found + 1
+    kept = 1
+    for at in range(1, found):
+        if out[at] - out[kept - 1] > 0.9 * step:
+            out[kept], kept = out[at], kept + 1
+    if kept == 1:
+        out[0], out[1] = out[0] - max(step, abs(out[0]) * 2e-14), out[0]
+    return max(kept, 2)
 
 
-def _fill_pieces(table: Floats, x: Floats, z: Floats) -> None:
-    """Fill `table` with the pieces through the points (x, z), and a bent tail at each end."""
-    pieces = len(x) + 1
-    inner = (z[1:] - z[:-1]) / (x[1:] - x[:-1])
-    table[_KNOT, : len(x)] = x
-    table[_X, :pieces] = np.concatenate([x[:1], x])
-    table[_Z, :pieces] = np.concatenate([z[:1], z])
-    table[_SLOPE, :pieces] = np.concatenate([inner[:1], inner, inner[-1:]])
-    table[_LOG_SLOPE, :pieces] = np.log(table[_SLOPE, :pieces])
-    table[_BEND, [0, pieces - 1]] = 1
+@inlined
+def _rank(ordered: Floats, value: float, inclusive: bool) -> int:
+    """How many of the sorted values are below this one, or if `inclusive`, no higher."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        if ordered[middle] < value or (inclusive and ordered[middle] == value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _fill_pieces(tables: Floats, counts: Ints, x: Floats, z: Floats) -> None:
+    """Fill each table with the pieces through its points (x, z), and a bent tail at each end."""
+    for j, count in enumerate(counts):
+        table = tables[j]
+        for piece in range(count + 1 if count else 0):
+            start, left = max(piece - 1, 0), min(max(piece - 1, 0), count - 2)
+            slope = (z[j, left + 1] - z[j, left]) / (x[j, left + 1] - x[j, left])
+            table[_KNOT, piece] = x[j, piece] if piece < count else np.inf
+            table[_X, piece], table[_Z, piece] = x[j, start], z[j, start]
+            table[_SLOPE, piece], table[_LOG_SLOPE, piece] = slope, math.log(slope)
+            table[_BEND, piece] = piece == 0 or piece == count
 
 
 @inlined

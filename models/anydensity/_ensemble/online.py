@@ -21,7 +21,7 @@ from anydensity._state import Stored
 _HELD = 256  # gated rows kept as evidence that an out-of-range value persists
 _MAX_GATED = 128  # gated rows that bring a review forward
 _LONGEST_PERIOD = 4096
-_NARROW = 16  # numeric fields
+_GAP_COST = 4.0  # what a row that lacks a number adds to the work of a complete one
 _MIN_SAMPLE = 32
 _RESTART_WINDOW = 512  # records after a change in which fresh members keep being started
 
@@ -38,6 +38,10 @@ class Estimates(NamedTuple):
         """From the members' log densities [K, n]."""
         baseline = np.maximum(table[BASELINE_SLOT], _floor(table))
         return cls(density.combine(table), baseline, density.gate.passes(rows))
+
+    @classmethod
+    def unknown(cls, n: int) -> "Estimates":
+        return cls(np.full(n, np.nan), np.full(n, np.nan), np.ones(n, np.bool_))
 
     @classmethod
     def joined(cls, pieces: list["Estimates"]) -> "Estimates":
@@ -214,15 +218,11 @@ class OnlineEnsemble(Stored):
         return leader, scores[:taken], alarm
 
     def slowdown(self) -> float:
-        """How much more its members cost than their work says, as wide rows with gaps do.
-
-        Those take a mixture's scalar path, which is the slower the more fields there are.
-        """
-        numeric = self.pool.space.numeric
-        if numeric <= _NARROW or not self.reservoir:
+        """How much more its members cost than their work says, as rows with gaps do."""
+        if not self.reservoir:
             return 1.0
-        rows = self.reservoir.sample(self.pool.space, 256).rows[:, :numeric]
-        return 1 + float(np.isnan(rows).any(axis=1).mean()) * (numeric - _NARROW) / 4
+        rows = self.reservoir.sample(self.pool.space, 256).rows[:, : self.pool.space.numeric]
+        return 1 + _GAP_COST * float(np.isnan(rows).any(axis=1).mean())
 
     def review(self, declared: Floats, seed: int) -> None:
         """Measure the ranges if due, answer any drift, then retire members and try new ones."""
@@ -248,7 +248,8 @@ class OnlineEnsemble(Stored):
         elif testing and (since := self.drift.check()) and self.strategy.can_restart(pool.space):
             self._begin_regime(since, lazy.rng)
         age = self.learned - self.changed
-        if self.changed and max(2 * self.restarted, _MIN_SAMPLE) <= age <= _RESTART_WINDOW:
+        due = self.changed and max(2 * self.restarted, _MIN_SAMPLE) <= age <= _RESTART_WINDOW
+        if due and (not self.restarted or self.strategy.can_restart(pool.space, again=True)):
             # The moment of a change is never exact, and one older row would spoil the scales.
             latest = reservoir.sample(pool.space, age - min(age // 3, 32))
             self._restart(latest.rows, declared, lazy.rng)

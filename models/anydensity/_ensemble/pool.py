@@ -1,23 +1,26 @@
 """The pool: members that score and learn each record, and the stack over them."""
 
 import logging
+from bisect import bisect
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from anydensity._data.ranges import Gate
 from anydensity._densities.base import Member, Sample, Space
 from anydensity._densities.broad import Broad
-from anydensity._densities.catalog import BASELINE, STUDENT_BASELINE
+from anydensity._densities.catalog import baselines
 from anydensity._densities.density import Density, combine
 from anydensity._densities.program import NO_CALL, KernelCall, run_all
 from anydensity._densities.spec import MemberSpec
 from anydensity._ensemble.stacking import Stacker
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Floats, Ints
 from anydensity._jit.chain import BoundKernel, Calls
+from anydensity._jit.threads import threads_for, together
 from anydensity._state import Stored, array_bytes
 
 Timer = Callable[[str], AbstractContextManager[object]]
@@ -105,10 +108,18 @@ class Pool(Stored):
         with timer("learn"):
             for index, scores in done.items():
                 table[index], calls[index] = scores, NO_CALL
-            faults = run_all(np.array(calls), np.ascontiguousarray(rows), table)
+            faults = self._run(np.array(calls), np.ascontiguousarray(rows), table)
         table = self.without_failures(table) if faults else table
         with timer("restack"):
             return self.stacker.update(table), table
+
+    def _run(self, calls: Ints, rows: Floats, table: Floats) -> int:
+        """`run_all`, with each thread on a run of members of about equal work."""
+        works = list(accumulate(slot.work for slot in self.slots))
+        threads = threads_for(len(rows) * works[-1])
+        ends = [bisect(works, works[-1] * part / threads) for part in range(1, threads)]
+        runs = starmap(slice, pairwise([0, *ends, len(calls)]))
+        return sum(together([partial(run_all, calls[it], rows, table[it]) for it in runs], threads))
 
     def member_calls(self, rows: Floats, table: Floats) -> Calls:
         """The first half of `update`, from `rows` [n, width] to `table` [K, n], as calls."""
@@ -174,5 +185,5 @@ def _fixed_members(sample: Sample) -> list[tuple[Member, MemberSpec | None]]:
     rng = np.random.default_rng(0)
     thinned = slice((len(sample.rows) - 1) % (step := len(sample.rows) // 4096 + 1), None, step)
     sample = Sample(sample.space, np.ascontiguousarray(sample.rows[thinned]), sample.ages[thinned])
-    fitted = [(spec.fit(sample, rng, None), spec) for spec in (BASELINE, STUDENT_BASELINE)]
+    fitted = [(spec.fit(sample, rng, None), spec) for spec in baselines(sample.space)]
     return [(Broad.fit(sample), None), *fitted]

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydensity._densities.base import Member, Sample, Space
-from anydensity._densities.catalog import INITIAL_SPECS, initial_specs, restarts
+from anydensity._densities.catalog import initial_specs, restarts
 from anydensity._densities.spec import MemberSpec
 from anydensity._ensemble.pool import FIXED, Pool, Slot
 from anydensity._ensemble.stacking import ROWS
@@ -26,7 +26,13 @@ MAX_BYTES = 64 * 2**20  # of the members together
 _TRIAL = 768  # records
 _USELESS = 2e-4  # nats a record
 _PRICE = 0.05  # nats a record that a mature pool wants for a whole budget of work
-_YOUTH = 16384  # records; a young pool, which has the most to gain, may spend more
+_YOUTH = 16384  # records; a young pool, which has the most to gain, may keep more members
+# The budgets that a pool earns with each record, to build candidates: a steady part, and a first
+# one that falls as (1 + age / _EARLY)⁻². Later candidates gain far less than the first do.
+_STEADY_CREDIT, _FIRST_CREDIT, _EARLY = 0.04, 22.0, 4096
+_MATURE_SHARE = 0.15  # of the budget, for its settled members; in youth, up to a whole one more
+_SHORT_TRIAL, _NO_WEIGHT = 256, 0.01  # records, after which so little weight ends a trial
+_LARGEST_MEMBER = 0.25  # of the whole budget: what a member may take, however small the share
 _SHORTEST_PAST, _LONGEST_PAST = 4096, 2**17  # records behind a past gain; one review's is noisy
 _BUILD_BATCH = 4
 _RESERVE = 16384  # the most that is saved for changes, in records' worth of the work budget
@@ -36,7 +42,7 @@ _FROZEN_TRIAL = 2**18  # records for which a frozen member need not pay its way
 
 def work_budget(space: Space) -> float:
     """The work for each record that a mature pool's settled members may take together."""
-    return 160.0 * (space.width + 2) * (1 + min(space.numeric, 40) / 40)
+    return 160.0 * (space.width + 2) * (1 + min(space.numeric, 8) / 40)
 
 
 @dataclass
@@ -57,28 +63,30 @@ class Strategy(Stored):
         self.age += records
         budget = self.share * work_budget(pool.space)
         youth = _YOUTH / (_YOUTH + self.age)
-        self.credit += min(records, 4096) * budget * (0.04 + 16 * youth**2)
+        early = (1 + self.age / _EARLY) ** -2
+        self.credit += min(records, 4096) * budget * (_STEADY_CREDIT + _FIRST_CREDIT * early)
         self.credit = min(self.credit, 32768 * budget)
         self.spent = max(0.0, self.spent - records * budget * (0.03 + 4 * youth**2))
         _measure(pool, records, min(max(lasted // 8, _SHORTEST_PAST), _LONGEST_PAST))
-        settled = min(0.3 + 1.9 * youth, 0.25 + 2.4 * youth)
+        settled = _MATURE_SHARE + youth
         _retire(pool, budget * settled, _PRICE * (1 - youth) ** 4 / budget)
-        return self.credit > 0 or self.opened < INITIAL_SPECS
+        _end_hopeless_trials(pool)
+        return self.credit > 0 or self._opening(pool)
 
     def explore(self, pool: Pool, sample: Sample, rng: np.random.Generator, period: int) -> None:
         """Build candidates, `period` records before the next review."""
         for _ in range(_BUILD_BATCH):
-            opening = self.opened < INITIAL_SPECS
+            opening = self._opening(pool)
             if len(pool.slots) >= MAX_MEMBERS or not (opening or self.credit > 0):
                 break
             spec, parent = self._propose(pool, opening, rng)
-            if spec.work(pool.space) <= self.share * work_budget(pool.space):
+            if spec.work(pool.space) <= max(self.share, _LARGEST_MEMBER) * work_budget(pool.space):
                 self.credit -= 0 if opening else _cost(spec, sample, period)
                 _spawn(pool, spec, sample, rng, parent)
 
-    def can_restart(self, space: Space) -> bool:
-        """Whether enough work is in reserve to answer a change."""
-        return self.spent < _RESERVE * work_budget(space)
+    def can_restart(self, space: Space, again: bool = False) -> bool:
+        """Whether enough work is in reserve to answer a change, or to go on answering one."""
+        return self.spent < (1 + again) * _RESERVE * self.share * work_budget(space)
 
     def remember(self, pool: Pool, before: Sample, rng: np.random.Generator) -> None:
         """Keep a frozen member of the regime that has just ended, in case it returns."""
@@ -95,6 +103,9 @@ class Strategy(Stored):
         """Start fresh members on the rows that followed a change."""
         for spec in restarts(pool.space):
             self._build(pool, spec, after, rng)
+
+    def _opening(self, pool: Pool) -> bool:
+        return self.opened < len(initial_specs(pool.space))
 
     def _build(
         self,
@@ -165,6 +176,14 @@ def _retire(pool: Pool, budget: float, price: float) -> None:
         if slot is not heaviest and (crowded or useless):
             work, size = work - slot.work, size - slot.size
             pool.remove(_place(pool, slot))
+
+
+def _end_hopeless_trials(pool: Pool) -> None:
+    for index in range(len(pool.slots) - 1, FIXED, -1):
+        slot, weight = pool.slots[index], max(pool.stacker.fitted[index], pool.stacker.quick[index])
+        on_trial = _SHORT_TRIAL <= slot.age < _TRIAL and not slot.frozen
+        if on_trial and weight < _NO_WEIGHT and slot.gain < _USELESS:
+            pool.remove(index)
 
 
 def _place(pool: Pool, slot: Slot) -> int:

@@ -1,7 +1,7 @@
-"""One online Gaussian mixture as a river anomaly detector."""
+"""One online Gaussian mixture as a river anomaly detector, and a scikit-learn density estimator."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from river.base import AnomalyDetector
@@ -10,15 +10,20 @@ from anydensity._data.ranges import estimate_ranges
 from anydensity._data.table import Table
 from anydensity._data.values import numbers
 from anydensity._densities.base import Sample, Space
-from anydensity._densities.mixture.fitting import fit_mixture
+from anydensity._densities.mixture.fitting import fit_mixture, refine
 from anydensity._densities.mixture.member import Design, Mixture
 from anydensity._errors import InputError
+from anydensity._estimators.base import DensityEstimator
+from anydensity._estimators.summary import Summary
 from anydensity._jit.arrays import Floats
+from anydensity._options import Options
+from anydensity._training.anytime.weights import checked
 
 _WARM_UP = 256
+_ITERATIONS, _CONVERGED = 25, 1e-3  # of four steps of EM in a `fit`; nats a row
 
 
-class OnlineMixture(AnomalyDetector):  # type: ignore[misc]
+class OnlineMixture(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
     """A full-covariance Gaussian mixture over numeric fields, learned by stepwise online EM.
 
     The fields are those of the first 256 records, which are the warm-up. NaN is a missing value.
@@ -34,16 +39,58 @@ class OnlineMixture(AnomalyDetector):  # type: ignore[misc]
     """
 
     def __init__(self, n_components: int = 16, *, half_life: float = np.inf, seed: int = 0) -> None:
-        if not (isinstance(n_components, int | np.integer) and 1 <= n_components <= 1024):
-            raise InputError(f"n_components must be a whole number from 1 to 1024: {n_components}")
-        if not half_life >= 16:
-            raise InputError(f"half_life must be at least 16 records, not {half_life}")
         self.n_components = n_components
         self.half_life = half_life
         self.seed = seed
+        self._apply_params()
         self._names: list[str] = []
         self._early: list[Table] = []
         self._mixture: Mixture | None = None
+
+    def _apply_params(self) -> None:
+        count = self.n_components
+        if not (isinstance(count, int | np.integer) and 1 <= count <= 1024):
+            raise InputError(f"n_components must be a whole number from 1 to 1024: {count}")
+        if not self.half_life >= 16:
+            raise InputError(f"half_life must be at least 16 records, not {self.half_life}")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._mixture is not None
+
+    @property
+    def _positions(self) -> Sequence[str]:
+        return self._names
+
+    @property
+    def _waiting(self) -> int:
+        return sum(table.size for table in self._early)
+
+    def _summary(self) -> Summary:
+        if self._mixture is None:
+            return Summary(f"Warming up: {self._waiting} of {_WARM_UP} records.")
+        [shares] = self._mixture.posterior(np.full((1, len(self._names)), np.nan))
+        weights = [(str(c), f"{shares[c]:.0%}") for c in np.argsort(-shares)]
+        fields = [(name, "numeric") for name in self._names]
+        tables = {("Field", "Kind"): fields, ("Component", "Weight"): weights}
+        return Summary(f"{len(shares)} Gaussians over {len(fields)} fields.", tables)
+
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
+        """Start afresh, by batch EM on all the rows."""
+        self._apply_params()
+        table = self._read_all(X, Options())
+        weights = checked(1.0 if sample_weight is None else sample_weight, table.size)
+        self._names, self._early, self._mixture = list(table.columns), [], None
+        rows, weights = self._rows(table)[weights > 0], weights[weights > 0]
+        mixture, last = self._start(rows), -np.inf
+        inside = estimate_ranges(rows, np.full(rows.shape[1], np.nan))[1].passes(rows)
+        rows, weights = rows[inside], weights[inside] / weights[inside].mean()
+        for _ in range(_ITERATIONS):
+            refine(mixture, rows, weights, 4)
+            before, last = last, np.average(mixture.logpdf(rows), weights=weights)
+            if last - before < _CONVERGED:
+                break
+        self._mixture = mixture
+        return self
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         self.learn_many([x])
@@ -53,13 +100,14 @@ class OnlineMixture(AnomalyDetector):  # type: ignore[misc]
         if self._mixture is not None:
             self._mixture.update(self._rows(X))
             return
-        table, wanted = Table.of(X, self._names), _WARM_UP - sum(t.size for t in self._early)
+        table, wanted = self._read(X, Options(), self._names), _WARM_UP - self._waiting
         head = table.slice(0, wanted)
         columns = {name: numbers(column)[0].copy() for name, column in head.columns.items()}
         self._early.append(Table(head.size, columns))
         self._names += [name for name in columns if name not in self._names]
         if table.size >= wanted:
-            self._mixture = self._start()
+            early, self._early = np.vstack([*map(self._rows, self._early)]), []
+            self._mixture = self._start(early)
             rest = X[wanted:] if isinstance(X, np.ndarray) else table.slice(wanted, table.size)
             self._mixture.update(self._rows(rest))
 
@@ -73,11 +121,9 @@ class OnlineMixture(AnomalyDetector):  # type: ignore[misc]
         """Minus the record's log density; 0.0 during warm-up."""
         return 0.0 if self._mixture is None else -float(self.logpdf([x])[0])
 
-    def _start(self) -> Mixture:
-        rows = np.vstack([self._rows(table) for table in self._early])
+    def _start(self, rows: Floats) -> Mixture:
         if np.isnan(rows).all():
-            self._early = []
-            raise InputError(f"the first {_WARM_UP} records hold no numbers")
+            raise InputError(f"the first {len(rows)} records hold no numbers")
         # Fitted in the order of the names, so that the order of a record's keys changes nothing.
         order = np.argsort(self._names)
         resolution, gate = estimate_ranges(rows[:, order], np.full(len(order), np.nan))
@@ -88,7 +134,6 @@ class OnlineMixture(AnomalyDetector):  # type: ignore[misc]
         rng = np.random.default_rng(self.seed)
         fitted = fit_mixture(Sample(space, rows, np.zeros(len(rows))), design, rng, iterations=4)
         space = Space(resolution[np.argsort(order)], space.sizes)
-        self._early = []
         return Mixture(
             space, design, order, fitted.warp, fitted.totals, fitted.summary, fitted.tracker
         )
@@ -97,7 +142,7 @@ class OnlineMixture(AnomalyDetector):  # type: ignore[misc]
         plain = isinstance(X, np.ndarray) and X.dtype.kind in "fiu"
         if plain and X.shape[1:] == (len(self._names),):
             return np.require(X, np.float64, ["C", "W"])
-        table = X if isinstance(X, Table) else Table.of(X, self._names)
+        table = X if isinstance(X, Table) else self._read(X, Options(), self._names)
         rows = np.full((table.size, len(self._names)), np.nan)
         for j, name in enumerate(self._names):
             if name in table.columns:

@@ -1,10 +1,9 @@
-"""The stacked density as a river anomaly detector."""
+"""The stacked density as a river anomaly detector, and a scikit-learn density estimator."""
 
 import math
 import os
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields as declared_fields
 from dataclasses import replace
 from datetime import timedelta
 from operator import is_
@@ -14,12 +13,16 @@ from river.base import AnomalyDetector
 
 from anydensity._anomaly.alert import Event
 from anydensity._anomaly.mode import Mode
-from anydensity._data.table import Flat, Table, flat_copy
+from anydensity._data.table import Flat, Table, flat_copy, is_records
+from anydensity._data.warmup import WARM_UP
 from anydensity._data.where import conditions, select
+from anydensity._errors import InputError
+from anydensity._estimators.base import DensityEstimator, numbered_categories
+from anydensity._estimators.summary import Summary
 from anydensity._jit.arrays import Floats
 from anydensity._model.learner import Learner
 from anydensity._model.snapshot import Snapshot
-from anydensity._options import Options
+from anydensity._options import Options, declared
 from anydensity._queries.explain import explain
 from anydensity._queries.forecast import FORECAST_LEVELS, Key, forecast
 from anydensity._queries.marginal import marginal
@@ -29,20 +32,23 @@ from anydensity._queries.sample import sample
 from anydensity._queries.situation import Given
 from anydensity._storage import modelfile
 from anydensity._storage.files import write_atomically
-from anydensity._training.anytime.fitting import fit_table
+from anydensity._training.anytime.fitting import fit_table, needs_order
+from anydensity._training.anytime.weights import checked
 from anydensity._training.single.stepper import Stepper
 
+_FREE_OPTIONS = "alert_rate", "incident_rate", "memory", "max_keys", "seed"  # of what is learned
 _MAX_WAITING = 1024
 _MAX_EVENTS = 10_000
 _MAX_STEPS = 32  # waiting records that are quicker learned one by one than as a table
 
 
-class StackedDensity(AnomalyDetector):  # type: ignore[misc]
+class StackedDensity(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
     """The joint density of a stream of records, with nothing to tune.
 
     Rows are a data frame or a list of dicts, matched by name, or a 2-D array, matched by
     position. The first 128 records are the warm-up: until then arrays of scores hold NaN, and
-    `score_one` gives 0.0. The keywords are the command line's learning options.
+    `score_one` gives 0.0. The keywords are the command line's learning options, and the `budget`
+    of `fit`.
 
     >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(2000, 2))
@@ -75,6 +81,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         alert_rate: float | str = 0.001,
         incident_rate: float | str | None = None,
         seed: int = 0,
+        budget: float | str = 10.0,
     ) -> None:
         self.fields = fields
         self.ignore = ignore
@@ -92,10 +99,42 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         self.alert_rate = alert_rate
         self.incident_rate = incident_rate
         self.seed = seed
-        given = {option.name: getattr(self, option.name) for option in declared_fields(Options)}
+        self.budget = budget
         self._waiting: list[Any] = []
-        self._learner = Learner(Options.of(given))
-        conditions(self._learner.options.where)
+        self._learner = Learner(self._options())
+
+    def _options(self) -> Options:
+        options = Options.of({name: getattr(self, name) for name in declared(Options)})
+        conditions(options.where)
+        return options
+
+    def _apply_params(self) -> None:
+        options, learner = self._options(), self._learner
+        if _is_blank(learner):
+            self._learner = Learner(options)
+        else:
+            free = {name: getattr(options, name) for name in _FREE_OPTIONS}
+            learner.reconfigure(replace(learner.options, **free))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._learner.ready
+
+    @property
+    def _positions(self) -> Sequence[str]:
+        return self._state.positions
+
+    def _summary(self) -> Summary:
+        it = self._now.describe()
+        if not self._learner.ready:
+            return Summary(f"Warming up: {it['records']} of {WARM_UP} records.")
+        keys = f" of {it['keys']['active']:,} keys" if self._learner.options.key else ""
+        state = f"Learned {it['records']:,} records{keys}."
+        if it["log_density"] is not None:
+            state += (
+                f" Mean log density {it['log_density']:.2f}, which is "
+                f"{it['information_gain']:.2f} nats above one Gaussian's."
+            )
+        return Summary.of(state, it)
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()
@@ -126,7 +165,7 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
 
     def _update(self, table: Table) -> None:
         learner, before = self._state, self._state.seen
-        events = learner.update(select(table, learner.options.where)).events
+        events = learner.update(select(table, learner.options.where), alerts=False).events
         self._events.extend(replace(it, row=before + it.row) for it in events)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
@@ -140,7 +179,9 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
     def learn_many(self, X: Any) -> None:
         """Learn rows in order. Older ones fade. How they are split over calls does not matter."""
         table = self._table(X)
-        if not self._learner.positions and not _is_records(X):
+        if _is_blank(self._learner):
+            self._learner = Learner(_for_frame(X, table, self._learner.options))
+        if not self._learner.positions and not is_records(X):
             self._learner.positions = tuple(table.columns)
         self._update(table)
 
@@ -164,8 +205,10 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
     def fit(
         self,
         X: Any,
+        y: object = None,
+        sample_weight: Any = None,
         *,
-        budget: float | str = 10.0,
+        budget: float | str | None = None,
         strategy: str = "adaptive",
         folds: int | None = None,
         clock: Callable[[], float] | None = None,
@@ -173,13 +216,22 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         """Start afresh on a table whose order means nothing, for `budget` seconds.
 
         With no `clock`, such as `time.monotonic`, seconds are estimated work, and a fit repeats.
+        With a `key`, `time`, `target` or transform, order matters, and it is `learn_many` afresh.
         """
-        table = Table.of(X)
-        options = self._learner.options
-        self._learner = fit_table(
-            select(table, options.where), options, budget, strategy, folds, clock
-        )
-        self._learner.positions = () if _is_records(X) else tuple(table.columns)
+        table = self._read_all(X, options := self._options())
+        options, events = _for_frame(X, table, options), []
+        weights = None if sample_weight is None else checked(sample_weight, table.size)
+        table = select(table, options.where)
+        if not needs_order(options):
+            budget = self.budget if budget is None else budget
+            learner = fit_table(table, options, budget, strategy, folds, clock, weights)
+        elif weights is None:
+            events = (learner := Learner(options)).update(table, alerts=False).events
+            learner.finish()
+        else:
+            raise InputError("sample_weight cannot go with a key, time, target or transform")
+        self._learner, learner.positions = learner, () if is_records(X) else tuple(table.columns)
+        self._events.extend(events)
         return self
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
@@ -217,6 +269,8 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         self, X: Any, fields: str | Sequence[str] = (), *, quantiles: Sequence[float] = LEVELS
     ) -> list[list[dict[str, Any]]]:
         """The distribution of `fields` given each row's others; by default, of those it lacks."""
+        if not self._learner.target:
+            self._require_fitted()
         return predict(self._now, self._table(X), _listed(fields), quantiles)
 
     def impute(self, X: Any) -> list[dict[str, object]]:
@@ -276,7 +330,8 @@ class StackedDensity(AnomalyDetector):  # type: ignore[misc]
         return Snapshot(self._learner)
 
     def _table(self, rows: Any) -> Table:
-        return Table.of(rows, self._learner.positions or self._learner.schema.names)
+        learner = self._learner
+        return self._read(rows, learner.options, learner.positions or learner.schema.names)
 
 
 def load(path: str | os.PathLike[str]) -> StackedDensity:
@@ -307,5 +362,10 @@ def _listed(fields: str | Sequence[str]) -> list[str]:
     return [fields] if isinstance(fields, str) else list(fields)
 
 
-def _is_records(rows: Any) -> bool:
-    return isinstance(rows, Sequence) and (not rows or isinstance(rows[0], Mapping))
+def _is_blank(learner: Learner) -> bool:
+    return not (learner.seen or learner.records)
+
+
+def _for_frame(rows: Any, table: Table, options: Options) -> Options:
+    more = numbered_categories(rows, table, options)
+    return replace(options, categorical=(*options.categorical, *more))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from anydensity._anomaly.arguments import Detections
+from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.mode import Mode
 from anydensity._anomaly.raising import placed
 from anydensity._data.batch import NO_FIELD, Batch
@@ -29,23 +30,24 @@ from anydensity._model.revision import field_changes
 from anydensity._model.scores import Scores, Trace
 from anydensity._model.state import LearnerState
 from anydensity._options import Options
-from anydensity._queries.situation import floor
 from anydensity._state import clone
 
 REFUSED = "refused_warm_up"
-_MAX_CELLS = 2**22  # of keys' states, for one part of a table
+_MAX_CELLS = 2**22  # of the copies of keys' members that one part's alerts may hold
 
 
 class Learner(LearnerState):
     """The whole model, with the methods that take tables through `step.py`."""
 
-    def update(self, table: Table, timer: Timer = untimed) -> Scores:
-        """Score each row, then learn it."""
+    def update(self, table: Table, timer: Timer = untimed, alerts: bool = True) -> Scores:
+        """Score each row, then learn it. Without `alerts`, records' alerts are only counted."""
         scores, start = Scores.blank(table.size, table.rejected), 0
         while start < table.size:
             if self.ready:
-                room = min(self.period - self.unreviewed, _MAX_CELLS // self.config.shape.size)
-                self._learn(part := table.slice(start, start + room), start, scores, timer)
+                room = min(
+                    self.period - self.unreviewed, _MAX_CELLS // self.config.shape.layout.size
+                )
+                self._learn(part := table.slice(start, start + room), start, scores, timer, alerts)
             else:
                 room = WARM_UP - len(self.early)
                 self._warm_up(part := table.slice(start, start + room), start, scores)
@@ -72,7 +74,10 @@ class Learner(LearnerState):
         if self.ready:
             batch = step.encode(self, table, Mode.SCORE, history=history)
             rows, context = batch.rows, batch.context
-            estimates = step.estimate(self, rows, learn=False)
+            if self.options.key and not log_density:  # a key's surprise is by its own members
+                estimates = Estimates.unknown(len(rows))
+            else:
+                estimates = step.estimate(self, rows, learn=False)
             found = step.detect(self, rows, context, estimates, mode)
             logs = found.scores[0]
             if log_density:
@@ -131,6 +136,11 @@ class Learner(LearnerState):
         """Make an open incident the new normal. False if none is open under this number."""
         return bool(self.detector.accept(incident, self.options))
 
+    def forget_incidents(self) -> None:
+        """Have none open, with no event: nobody who hears of the next ones has heard of these."""
+        if self.ready:
+            self.detector.adopt(Incidents(), self.config.shape)
+
     def revert(self, earlier: "Learner") -> None:
         """Go back to an earlier copy's model. Counts, incidents and their numbers stay."""
         if not earlier.ready:
@@ -143,7 +153,7 @@ class Learner(LearnerState):
         self.sequences = past.sequences
         self.unreviewed, self.reshaped, self.reverts = 0, self.records, self.reverts + 1
 
-    def _learn(self, part: Table, start: int, scores: Scores, timer: Timer) -> None:
+    def _learn(self, part: Table, start: int, scores: Scores, timer: Timer, alerts: bool) -> None:
         """The four stages, on rows that go no further than the next review."""
         mode = step.live_mode(self)
         batch = step.encode(self, part, mode, start=start)
@@ -159,11 +169,11 @@ class Learner(LearnerState):
         )
         logs[:] = estimates.log_density
         _fill(scores, batch, detections, self.schema)
-        found = step.raised_by(self, batch, detections)
-        later = step.account(self, batch.table, estimates, len(found.alerts), timer)
-        for alerts, events in found, placed(later, start + part.size - 1, batch.end_time):
-            scores.alerts.extend(alerts)
-            scores.events.extend(events)
+        found = step.raised_by(self, batch, detections, alerts)
+        later = step.account(self, batch.table, estimates, int(detections.anomaly.sum()), timer)
+        for raised in found, placed(later, start + part.size - 1, batch.end_time):
+            scores.alerts.extend(raised.alerts)
+            scores.events.extend(raised.events)
 
     def _score_muted(self, batch: Batch, scores: Scores) -> Batch:
         """Score and count the rows of keys in maintenance, and return the others."""
@@ -245,7 +255,7 @@ def _fill(scores: Scores, batch: Batch, detections: Detections, schema: Schema) 
     scores.anomaly[at] = detections.anomaly
     if len(bands := detections.bands):
         numeric = schema.columns[: bands.shape[1]]
-        np.maximum(bands, np.array([floor(entry) for entry in numeric])[:, None], out=bands)
+        np.maximum(bands, np.array([entry.floor for entry in numeric])[:, None], out=bands)
         names, values = [entry.name for entry in numeric], batch.rows[:, : len(numeric)]
         scores.traces.append(
             Trace(batch.start + batch.places, *batch.context, names, values, bands)

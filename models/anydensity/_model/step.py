@@ -39,6 +39,8 @@ from anydensity._sequence.keys import STEPS
 
 RECENT = 1024  # records behind the recent means
 _LONGEST_PERIOD = 4096
+_SHARE_PERIOD = 1024  # records between two steps toward `_share`, in a stream that is longer
+_LEAST_SHARE = 1 / 8
 _MANY_KEYS = 1024
 _MANY_KEYS_SHARE = 1 / 3  # of its budget, for a pool beside keys whose own members do most work
 
@@ -176,8 +178,10 @@ def detect_part(state: LearnerState, record: Records, states: Floats, out: Detec
     return Part((detector, config, detector.maps), make)
 
 
-def raised_by(state: LearnerState, batch: Batch, detections: Detections) -> Raised:
-    return raised(state.schema, state.detector, state.config, batch, detections)
+def raised_by(
+    state: LearnerState, batch: Batch, detections: Detections, alerts: bool = True
+) -> Raised:
+    return raised(state.schema, state.detector, state.config, batch, detections, alerts)
 
 
 # Account
@@ -221,15 +225,26 @@ def review(state: LearnerState) -> Raised:
     longest = max(keys, 256) if state.options.key else _LONGEST_PERIOD
     if state.options.key and state.options.time:  # a small fleet takes hours over 256 records
         longest = min(longest, STEPS * keys)
+    reviewed = state.unreviewed or _SHARE_PERIOD  # a summary counts none
     state.unreviewed, state.period = 0, max(32, min(state.records // 8, longest, _LONGEST_PERIOD))
     if state.period == ensemble.period == _LONGEST_PERIOD and not (state.paused or state.shedding):
         state.period = max(32, ensemble.until_review)  # in step, the two cut each table only once
-    ensemble.strategy.share = (
-        _MANY_KEYS_SHARE if keys >= _MANY_KEYS else 1.0
-    ) / ensemble.slowdown()
+    if state.records < _SHARE_PERIOD or state.records % _SHARE_PERIOD < reviewed:
+        ensemble.strategy.share = (ensemble.strategy.share + _share(state)) / 2
     if not state.paused:
         _revise_schema(state)
     return review_keys(state)
+
+
+def _share(state: LearnerState) -> float:
+    """Of the work budget. A pool beside keys' own members gets about its weight among them."""
+    assert state.ensemble
+    share = 1.0
+    if state.sequential:
+        share = max(state.sequences.weight_left() * state.detector.weight_left(), _LEAST_SHARE)
+    if len(state.detector.keys.names) >= _MANY_KEYS:
+        share = min(share, _MANY_KEYS_SHARE)
+    return share / state.ensemble.slowdown()
 
 
 def review_keys(state: LearnerState) -> Raised:

@@ -61,6 +61,23 @@ def spanning_forest(gains: Floats) -> Ints:
     return parents
 
 
+def parents_first(parents: Ints) -> Ints:
+    """An order of the fields in which each follows its parent."""
+    order = np.flatnonzero(parents < 0).tolist()
+    for parent in order:
+        order += np.flatnonzero(parents == parent).tolist()
+    if len(order) < len(parents):
+        raise ValueError("parents are out of range, or form a cycle")
+    return np.array(order, np.int64)
+
+
+def dependence(codes: Codes, parts: int) -> Floats:
+    """About n times each pair's mutual information, for `codes` [K, n]. `parts` codes a gap."""
+    scores, table = np.zeros((len(codes),) * 2), np.zeros((parts + 1, parts + 1), np.int64)
+    _dependence(codes, log_factorials(codes.shape[1]), table, scores)
+    return scores
+
+
 def _screen(codes: Codes, sizes: Ints, ordered: Bools) -> Bools:
     """The pairs worth a search: each field's best partners on a rough grid, and their forest."""
     fields, n = codes.shape
@@ -75,10 +92,7 @@ def _screen(codes: Codes, sizes: Ints, ordered: Bools) -> Bools:
             middles * _SCREEN_PARTS if ordered[field] else np.arange(size) % _SCREEN_PARTS
         )
         rough[field] = parts[fine]
-    scores = np.zeros((fields, fields))
-    table = np.zeros((_SCREEN_PARTS + 1, _SCREEN_PARTS + 1), np.int64)
-    _dependence(rough, log_factorials(len(rows)), table, scores)
-    wanted = np.zeros((fields, fields), bool)
+    scores, wanted = dependence(rough, _SCREEN_PARTS), np.zeros((fields, fields), bool)
     np.put_along_axis(wanted, np.argsort(-scores, kind="stable")[:, :_PARTNERS], True, axis=1)
     parents = spanning_forest(scores)
     wanted[parents >= 0, parents[parents >= 0]] = True

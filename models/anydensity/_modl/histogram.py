@@ -8,11 +8,12 @@ import math
 import numpy as np
 
 from anydensity._jit.arrays import Floats, Ints
-from anydensity._jit.decorators import inlined, kernel
+from anydensity._jit.decorators import borrowing_kernel, inlined, kernel
+from anydensity._jit.logs import log
 from anydensity._modl.combinatorics import log_binomial, log_factorials, partition_prior
 
-MAX_BINS = 48
-SHORTLIST = 80  # Up to this many fine cells, the search is exact.
+MAX_BINS = 128  # Each tied value that stands out takes two.
+SHORTLIST = 144  # Up to this many fine cells, the search is exact.
 _QUANTILES = 1024
 _EXTREMES = 16
 _CLIFF = math.log(8)  # A fall in log density that chance seldom makes between two fine cells.
@@ -44,13 +45,14 @@ def discretize(edges: Floats, below: Ints) -> tuple[Ints, float]:
     max_bins = min(cells, MAX_BINS)
     table = log_factorials(n)
     costs = np.full((max_bins + 1, len(kept)), np.inf)
-    starts = np.zeros(costs.shape, np.int64)
-    _cheapest_bins(edges[kept], below[kept], table, costs, starts, np.empty(len(kept)))
+    bin_costs = np.empty((len(kept), len(kept)))
+    _cheapest_bins(edges[kept], below[kept], table, costs, bin_costs)
     extra = np.arange(max_bins)
     totals = costs[1:, -1] + partition_prior(cells, max_bins, True) + log_binomial(n + extra, extra)
     path = [len(kept) - 1]
     for bins in range(int(totals.argmin()) + 1, 0, -1):
-        path.append(starts[bins, path[-1]])
+        end = path[-1]
+        path.append(int((costs[bins - 1, :end] + bin_costs[:end, end]).argmin()))
     return kept[path[::-1]], float(totals.min() + table[n])
 
 
@@ -141,7 +143,7 @@ def _lay_edges(values: Floats, resolution: float, edges: Floats) -> int:
 @inlined
 def _bin_loss(count: int, width: float) -> float:
     """Minus the log likelihood of a bin, up to terms that all histograms share."""
-    return count * math.log(width / count) if count else 0.0
+    return count * log(width / count) if count else 0.0
 
 
 @kernel
@@ -173,23 +175,20 @@ def _shortlist(edges: Floats, below: Ints, ends: Ints, gains: Floats, splits: In
     return ends
 
 
-@kernel
+@borrowing_kernel
 def _cheapest_bins(
-    edges: Floats, below: Ints, log_factorial: Floats, costs: Floats, starts: Ints, last: Floats
+    edges: Floats, below: Ints, log_factorial: Floats, costs: Floats, bin_costs: Floats
 ) -> None:
     """costs[k, b] = the least Σ N log w − log N! of k bins up to edge b, by dynamic programming.
 
-    The last of those bins begins at starts[k, b].
+    bin_costs[a, b] is that of the one bin from edge a to edge b.
     """
     costs[0, 0] = 0.0
-    for b in range(1, len(edges)):
-        for a in range(b):
+    for a in range(len(edges)):
+        for b in range(a + 1, len(edges)):
             count = below[b] - below[a]
-            last[a] = count * math.log(edges[b] - edges[a]) - log_factorial[count]
-        for k in range(1, min(b + 1, len(costs))):
-            best, start = np.inf, 0
-            for a in range(k - 1, b):
-                cost = costs[k - 1, a] + last[a]
-                if cost < best:
-                    best, start = cost, a
-            costs[k, b], starts[k, b] = best, start
+            bin_costs[a, b] = count * log(edges[b] - edges[a]) - log_factorial[count]
+        for k in range(1, min(a + 2, len(costs))):
+            before, last, best = costs[k - 1, a], bin_costs[a, a + 1 :], costs[k, a + 1 :]
+            for b in range(len(best)):
+                best[b] = min(best[b], before + last[b])

@@ -15,7 +15,7 @@ from operator import itemgetter
 import numpy as np
 
 from anydensity._jit.arrays import Floats, Ints
-from anydensity._jit.decorators import inlined, kernel
+from anydensity._jit.decorators import borrowing_inlined, borrowing_kernel, inlined
 from anydensity._modl.combinatorics import log_factorials, partition_prior
 
 _COARSE_START = 6
@@ -46,18 +46,18 @@ def cocluster(table: Ints, ordered_rows: bool, ordered_columns: bool) -> PairGri
     tables, ordered = (table, np.ascontiguousarray(table.T)), (ordered_rows, ordered_columns)
     priors = list(map(_prior, table.shape, ordered))
     max_parts = max(table.shape)
-    counts = np.empty((max_parts + 1, max_parts + 4), np.int64)
+    counts = np.empty((2 * max_parts + 2, max_parts + 4), np.int64)
     deltas = np.empty((max_parts, max_parts))
 
     def merge(side: int, frozen: Ints, prior: Floats) -> tuple[Ints, float, float]:
         parts = np.empty(table.shape[side], np.int64)
         own, shared = _merge(
-            tables[side], frozen, ordered[side], prior, parts, log_factorial, counts, deltas
+            tables[1 - side], frozen, ordered[side], prior, parts, log_factorial, counts, deltas
         )
         return parts, own, shared
 
     def move(side: int, frozen: Ints, parts: Ints) -> float:
-        return _move(tables[side], frozen, ordered[side], parts, log_factorial, counts)
+        return _move(tables[1 - side], frozen, ordered[side], parts, log_factorial, counts)
 
     def descend(side: int, frozen: Ints) -> tuple[float, Ints, Ints]:
         """The cost, rows and columns that are reached by merging this side first."""
@@ -98,7 +98,26 @@ def _part_cost(records: int, values: int, log_factorial: Floats) -> float:
     return float(log_factorial[records + values - 1] - log_factorial[values - 1])
 
 
-@kernel
+@borrowing_inlined
+def _sum_columns(table: Ints, columns: Ints, out: Ints) -> int:
+    """Write the sums of the transposed `table` [C, R] over each part of `columns` [C] to a row of
+    `out`, and the sums over all to the next. Returns the number of parts.
+    """
+    width, height = 0, table.shape[1]
+    for part in columns:
+        width = max(width, part + 1)
+    for c in range(width + 1):
+        for a in range(height):
+            out[c, a] = 0
+    for c, part in enumerate(columns):
+        column, own, whole = table[c], out[part], out[width]
+        for a in range(height):
+            own[a] += column[a]
+            whole[a] += column[a]
+    return width
+
+
+@borrowing_kernel
 def _merge(
     table: Ints,
     columns: Ints,
@@ -111,25 +130,20 @@ def _merge(
 ) -> tuple[float, float]:
     """Merge rows greedily down to one part, and write the best partition met into `rows`.
 
-    `table` is [R, C], `rows` [R], and `columns` [C] holds the frozen part of each column.
+    `table` is transposed, [C, R]. `rows` is [R], and `columns` [C] holds each one's frozen part.
     Returns the terms of its cost that depend on the rows alone, and those of the cells.
     `counts` and `deltas` are scratch: each part's cells, and what merging two parts would cost.
     """
-    height, width, n = len(table), 0, 0
-    for part in columns:
-        width = max(width, part + 1)
+    height, n, sums = len(rows), 0, counts[len(rows) :]
+    width = _sum_columns(table, columns, sums)
     # Further columns of `counts`: a part's size, which part took it, and how many were left then.
     records, values, into, left = width, width + 1, width + 2, width + 3
     own = cells = 0.0
     for a in range(height):
+        total = sums[width, a]
         for c in range(width):
-            counts[a, c] = 0
-        total = 0
-        for c in range(len(columns)):
-            counts[a, _u(columns[c])] += table[a, c]
-            total += table[a, c]
-        for c in range(width):
-            cells -= log_factorial[_u(counts[a, c])]
+            counts[a, c] = sums[c, a]
+            cells -= log_factorial[_u(sums[c, a])]
         counts[a, records], counts[a, values], counts[a, left] = total, 1, 0
         rows[a] = a  # Until the end, `rows` lists the parts that are left, by their first rows.
         own += log_factorial[total]
@@ -177,7 +191,7 @@ def _merge(
     return best_own, best_shared
 
 
-@kernel
+@borrowing_kernel
 def _move(
     table: Ints, columns: Ints, ordered: bool, rows: Ints, log_factorial: Floats, counts: Ints
 ) -> float:
@@ -186,23 +200,21 @@ def _move(
     Shapes are as in `_merge`, and `rows` is written.
     `counts` is scratch: each part's cells, records and size, and then those of the row in hand.
     """
-    height, parts, width = len(table), 0, 0
+    height, parts, sums = len(rows), 0, counts[len(rows) + 1 :]
     for part in rows:
         parts = max(parts, part + 1)
-    for part in columns:
-        width = max(width, part + 1)
+    width = _sum_columns(table, columns, sums)
     records, values = width, width + 1
     for part in range(parts):
         for c in range(width + 2):
             counts[part, c] = 0
     for a in range(height):
         counts[rows[a], values] += 1
-        for c in range(len(columns)):
-            counts[_u(rows[a]), _u(columns[c])] += table[a, c]
-            counts[_u(rows[a]), records] += table[a, c]
+        for c in range(width + 1):
+            counts[_u(rows[a]), c] += sums[c, a]
     gain, a, settled = 0.0, height - 1, 0
     while settled < height:
-        a, settled = (a + 1) % height, settled + 1
+        a, settled = a + 1 if a + 1 < height else 0, settled + 1
         current = rows[a]
         low, high = (
             (rows[max(a - 1, 0)], rows[min(a + 1, height - 1)]) if ordered else (0, parts - 1)
@@ -210,11 +222,8 @@ def _move(
         if low == high or counts[current, values] == 1:
             continue
         for c in range(width + 1):
-            counts[parts, c] = 0
+            counts[parts, c] = sums[c, a]
         counts[parts, values] = 1
-        for c in range(len(columns)):
-            counts[parts, _u(columns[c])] += table[a, c]
-            counts[parts, records] += table[a, c]
         for c in range(width + 2):
             counts[current, c] -= counts[parts, c]
         best, min_cost, staying = current, np.inf, 0.0

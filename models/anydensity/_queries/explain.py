@@ -24,7 +24,7 @@ from anydensity._queries.conditional import (
     without,
 )
 from anydensity._queries.model import Model
-from anydensity._queries.situation import batches, floor
+from anydensity._queries.situation import batches
 
 _LEVELS = 0.01, 0.5, 0.99
 _NOTABLE = 3.5  # about the contribution of a value 3 standard deviations out
@@ -106,7 +106,7 @@ def _blame(density: Density, entries: list[Field], rows: Floats, fields: Ints) -
     """The contribution and expectation of `fields[i]`, given the other cells of `rows[i]`."""
     blames: list[Blame] = [{"name": entries[j].name} for j in fields]
     if len(numeric := np.flatnonzero(fields < density.space.numeric)):
-        floors = np.array([floor(entries[j]) for j in fields[numeric]])
+        floors = np.array([entries[j].floor for j in fields[numeric]])
         answers = _numbers(density, rows[numeric], fields[numeric], floors)
         for i, answer in zip(numeric, answers, strict=True):
             blames[i] |= answer

@@ -8,7 +8,7 @@ from anydensity._jit.arrays import Floats
 from anydensity._queries.conditional import Conditionals, focused
 from anydensity._queries.model import Model
 from anydensity._queries.predict import LEVELS
-from anydensity._queries.situation import columns_of, floor, situation
+from anydensity._queries.situation import columns_of, situation
 
 
 class FieldDistribution(NamedTuple):
@@ -29,6 +29,6 @@ def field_distributions(model: Model, limit: int) -> list[FieldDistribution]:
     (row, density), found = situation(model, None), []
     for entry, j in zip(entries, columns_of(model, [it.name for it in entries]), strict=True):
         curve = Conditionals(focused(density, row[None], [j]), row[None], np.array([j]))
-        quantiles = curve.quantiles(LEVELS)[0].clip(floor(entry)).tolist()
-        found.append(FieldDistribution(entry.name, floor(entry), quantiles, curve))
+        quantiles = curve.quantiles(LEVELS)[0].clip(entry.floor).tolist()
+        found.append(FieldDistribution(entry.name, entry.floor, quantiles, curve))
     return found

@@ -13,7 +13,7 @@ from anydensity._jit.arrays import Bools, Floats
 from anydensity._options import seconds
 from anydensity._queries.model import Model
 from anydensity._queries.predict import checked_levels
-from anydensity._queries.situation import columns_of, floor
+from anydensity._queries.situation import columns_of
 from anydensity._sequence.series.forecast import MIN_VALUES, Forecaster
 
 FORECAST_LEVELS = 0.1, 0.5, 0.9
@@ -52,7 +52,7 @@ def forecast(
     times = forecaster.times(steps)
     found = []
     for j in columns:
-        paths = forecaster.quantiles(j, times, np.array(levels)).clip(floor(entries[j]))
+        paths = forecaster.quantiles(j, times, np.array(levels)).clip(entries[j].floor)
         field: dict[str, Any] = {
             "name": entries[j].name,
             "quantiles": dict(zip(map(str, levels), paths.tolist(), strict=True)),
@@ -60,7 +60,7 @@ def forecast(
         if above is not None or below is not None:
             # The field is above a limit with probability τ once its (1 − τ) quantile is.
             edges = np.array(levels) if above is None else 1 - np.array(levels)
-            paths = forecaster.quantiles(j, times, edges).clip(floor(entries[j]))
+            paths = forecaster.quantiles(j, times, edges).clip(entries[j].floor)
             field["crossing"] = _crossing(
                 times, levels, paths <= below if above is None else paths >= above
             )

@@ -17,7 +17,6 @@ from anydensity._densities.mixture.member import Design
 from anydensity._errors import InputError
 from anydensity._jit.arrays import Bools, Floats, Ints
 from anydensity._queries.model import Model
-from anydensity._queries.sample import draw
 from anydensity._queries.situation import Given, categories, keyed, situation
 
 MAX_MODES = 16
@@ -34,7 +33,8 @@ def modes(model: Model, most: int = 8, given: Given = None) -> list[dict[str, An
         raise InputError(f"most: expected 1 to {MAX_MODES}, not {most}")
     row, density = situation(model, given)
     entries, free, rng = model.schema.columns, np.isnan(row), np.random.default_rng(0)
-    rows = draw(density, entries, row, 2 * _DRAWS, rng)
+    floors = np.where(np.isnan(row), [entry.floor for entry in entries], -np.inf)
+    rows = np.maximum(density.sample(row, 2 * _DRAWS, rng), floors)
     if len(numeric := np.flatnonzero(free[: density.space.numeric])):
         labels = _clusters(density, rows, numeric, rng)
     else:

@@ -13,7 +13,7 @@ from anydensity._errors import InputError
 from anydensity._jit.arrays import Floats
 from anydensity._queries.conditional import Conditionals, focused, probabilities
 from anydensity._queries.model import Model
-from anydensity._queries.situation import batches, categories, columns_of, floor, keyed, labelled
+from anydensity._queries.situation import batches, categories, columns_of, keyed, labelled
 
 LEVELS = 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99
 MAX_LEVELS = 16
@@ -71,7 +71,7 @@ def summaries(
             answers = [categories(entries[j], it) for it in probabilities(density, rows, j)]
         else:
             values = Conditionals(density, rows, np.full(len(rows), j)).quantiles(levels)
-            answers = [{"quantiles": keyed(levels, it)} for it in values.clip(floor(entries[j]))]
+            answers = [{"quantiles": keyed(levels, it)} for it in entries[j].possible(values)]
         for fields, answer in zip(found, answers, strict=True):
             fields[at] |= answer
     return found
@@ -79,14 +79,14 @@ def summaries(
 
 def impute(model: Model, table: Table) -> list[dict[str, object]]:
     """Each row's missing fields, as their conditional medians or likeliest labels."""
-    found = predict(model, table, (), [0.5])
-    return [{it["name"]: _best_guess(it) for it in fields} for fields in found]
+    found, entries = predict(model, table, (), [0.5]), {it.name: it for it in model.schema.fields}
+    return [{it["name"]: _best_guess(it, entries[it["name"]]) for it in row} for row in found]
 
 
-def _best_guess(summary: Summary) -> object:
+def _best_guess(summary: Summary, entry: Field) -> object:
     if "other" in summary:
         return next(iter(summary.get("probabilities", ())), None)
-    return summary["quantiles"]["0.5"]
+    return entry.as_cell(summary["quantiles"]["0.5"])
 
 
 def checked_levels(levels: Sequence[float]) -> list[float]:

@@ -74,11 +74,6 @@ def batches(model: Model, table: Table, size: int) -> Iterator[tuple[Ints, Float
             yield some, rows[some], density
 
 
-def floor(entry: Field) -> float:
-    """Tails cross zero, but a field that has never been negative is not reported as such."""
-    return 0.0 if 0 <= entry.lowest < np.inf else -np.inf
-
-
 def keyed(levels: Sequence[float], values: Floats) -> dict[str, float]:
     """Quantiles by their levels."""
     return dict(zip(map(str, levels), values.tolist(), strict=True))

@@ -1,7 +1,7 @@
 """The states of the keys in use, as rows of one array that the detector changes in place."""
 
 from collections.abc import Sequence
-from itertools import compress, count, repeat
+from itertools import compress, filterfalse, islice, repeat
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from anydensity._jit.arrays import Floats, Ints
 from anydensity._state import Blocks
 
 _MAX_CELLS, _CACHED = 2**23, 2**17  # 64 MB and 1 MB
-_AT_ONCE = 32  # blocks copied
 
 
 def room(size: int, keys: int) -> int:
@@ -28,32 +27,21 @@ class KeyStateCache:
     def checkout(self, names: Sequence[str], size: int, max_keys: int) -> Ints:
         """Each name's row [n]. A new key gets the blank one once there are `max_keys` keys."""
         rows, blocks = self.rows, self.blocks
-        slots = np.fromiter(map(rows.get, names, repeat(-1)), np.int64, len(names))
-        absent = slots < 0
-        if not absent.any():
-            return slots
-        missing = list(compress(names, absent.tolist()))
-        coming = list(dict.fromkeys(missing))
-        found = list(map(blocks.get, coming, repeat(b"")))
-        if not all(found):
-            new = [name for name, block in zip(coming, found, strict=True) if not block]
+        if coming := list(filterfalse(rows.__contains__, dict.fromkeys(names))):
+            new = list(filterfalse(blocks.__contains__, coming))
             blocks.update(dict.fromkeys(new[: max(max_keys - len(blocks), 0)], bytes(8 * size)))
             coming = list(filter(blocks.__contains__, coming))
-            found = list(map(blocks.__getitem__, coming))
-        needed, limit = len(rows) + len(coming), max(room(size, len(blocks)), len(names))
-        if needed > min(len(self.states) - 1, limit) or size != self.states.shape[1]:
-            self.clear()
-            wanted = min(2 * needed, limit)
-            if not wanted < len(self.states) <= 2 * limit or size != self.states.shape[1]:
-                self.states = np.zeros((wanted + 1, size))
-            if len(missing) < len(names):
-                return self.checkout(names, size, max_keys)
-        for first in range(0, len(found), _AT_ONCE):
-            some = np.frombuffer(b"".join(found[first : first + _AT_ONCE])).reshape(-1, size)
-            self.states[len(rows) + first :][: len(some)] = some
-        rows.update(zip(coming, count(len(rows)), strict=False))
-        slots[absent] = np.fromiter(map(rows.get, missing, repeat(len(self.states) - 1)), np.int64)
-        return slots
+            needed, limit = len(rows) + len(coming), max(room(size, len(blocks)), len(names))
+            if needed > min(len(self.states) - 1, limit) or size != self.states.shape[1]:
+                self.clear()
+                wanted = min(2 * needed, limit)
+                if not wanted < len(self.states) <= 2 * limit or size != self.states.shape[1]:
+                    self.states = np.zeros((wanted + 1, size))
+                coming = list(filter(blocks.__contains__, dict.fromkeys(names)))
+            for name in coming:
+                self.states[rows.setdefault(name, len(rows))] = np.frombuffer(blocks[name])
+        slots = map(rows.get, names, repeat(len(self.states) - 1))
+        return np.fromiter(slots, np.int64, len(names))
 
     def clear(self) -> Blocks:
         """Bring the blocks up to date, and return them."""
@@ -61,9 +49,9 @@ class KeyStateCache:
         self.rows.clear()
         return self.blocks
 
-    def heads(self, cells: int) -> Floats:
-        """The start of every key's state [keys, cells], in the order of `blocks`."""
-        slots = np.fromiter(map(self.rows.get, self.blocks, repeat(-1)), np.int64, len(self.blocks))
+    def heads(self, cells: int, most: int | None = None) -> Floats:
+        """The start of the first keys' states [keys, cells], in the order of `blocks`."""
+        slots = np.fromiter(map(self.rows.get, islice(self.blocks, most), repeat(-1)), np.int64)
         heads, cached = np.empty((len(slots), cells)), slots >= 0
         away = [it[: 8 * cells] for it in compress(self.blocks.values(), (~cached).tolist())]
         heads[~cached] = np.frombuffer(b"".join(away)).reshape(-1, cells)

@@ -68,9 +68,9 @@ def start(state: Floats, layout: Layout, prior: GlobalPrior, work: Floats) -> No
 @borrowing_inlined
 def measure(
     state: Floats, small: Singles, layout: Layout, prior: GlobalPrior, row: Floats,
-    global_log_density: float, factored: bool, work: Floats,
+    global_log_density: float, factored: int, work: Floats,
 ) -> Estimate:  # fmt: skip
-    """If `factored`, `work` holds this reference model's factor, from the last record."""
+    """`work` holds the factors of this key's first `factored` members, from the last record."""
     d, group, active, size = layout.d, layout.group, layout.active, layout.member_size
     x, densities, parts, length = (
         work[w.X :],
@@ -79,7 +79,7 @@ def measure(
         _length(layout),
     )
     k, newest, changed = fields.prepare(row, d, work)
-    first = int(factored and not changed)
+    first = 0 if changed else factored
     if first < active:
         fields.find_floors(d, work)
         some, theirs = state[layout.members + first * size :], parts[first * length :]

@@ -16,6 +16,7 @@ from anydensity._sequence.deferred import Deferred
 from anydensity._state import Blocks, Stored
 
 STEPS = 16  # of a key's own, after which it is missed
+SAMPLED = 64  # keys, the first, that stand for all in a mean
 _KNOWN = 16  # records after which a key is missed
 _LEAST_WAIT = 256  # records, without times
 _AHEAD = 64  # times the wait, after which it is silent though its clock was ahead of the others'
@@ -71,6 +72,9 @@ class Keys(Stored):
         overdue = (now - seen) / np.maximum(
             patience, np.where(heads[:, at.CLOCK], STEPS, _LEAST_WAIT)
         )
+        if not overdue.max() > 1:
+            self.silent = 0
+            return [], []
         overdue[_is_only_behind(heads, overdue)] = 0
         fallen = np.flatnonzero((overdue > 1) & (arrivals >= _KNOWN) & (silent == 0))
         for name in (names[index] for index in fallen):

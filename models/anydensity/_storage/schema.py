@@ -21,6 +21,7 @@ from anydensity._data.pending import PendingFields
 from anydensity._data.ranges import Gate
 from anydensity._data.returns import Returns
 from anydensity._data.schema import Field, Schema
+from anydensity._data.support import Support
 from anydensity._data.transforms import Transforms
 from anydensity._data.vocabulary import Vocabulary
 from anydensity._data.watch import Watch
@@ -33,6 +34,7 @@ from anydensity._densities.grid.member import GridForest
 from anydensity._densities.kernel_density import KernelDensity, KernelSpec
 from anydensity._densities.mixture.member import Design, Mixture
 from anydensity._densities.mixture.spec import MixtureSpec
+from anydensity._densities.tree import HiddenTree, TreeSpec
 from anydensity._densities.warp import Warp
 from anydensity._ensemble.drift import Drift, Sentinel
 from anydensity._ensemble.online import OnlineEnsemble
@@ -76,7 +78,8 @@ SCHEMA = {
     ),
     "returns": Entry.of(Returns, "counts start searched"),
     "gate": Entry.of(Gate, "low high"),
-    "field": Entry.of(Field, "name vocabulary invalid lowest"),
+    "field": Entry.of(Field, "name vocabulary invalid lowest support", support=None),
+    "support": Entry.of(Support, "counts extremes arrivals"),
     "schema": Entry.of(Schema, "fields ignored"),
     "transforms": Entry.of(Transforms, "last"),
     "vocabulary": Entry.of(Vocabulary, "labels waiting overflow"),
@@ -92,6 +95,12 @@ SCHEMA = {
     "grid_axes": Entry.of(Axes, "sizes edges ends"),
     "grid_counts": Entry.of(Counts, "sizes parents groups contexts margins tables unit"),
     "grid": Entry.of(GridForest, "half_life linked axes counts"),
+    "tree_spec": Entry.of(TreeSpec, "states half_life prior"),
+    "tree": Entry.of(
+        HiddenTree,
+        "half_life prior axes parents transitions emissions pending_transitions "
+        "pending_emissions clock",
+    ),
     "kernels": Entry.of(KernelDensity, "space bandwidth centre widths points clock"),
     "mixture_design": Entry.of(Design, "k half_life dof knots group prior"),
     "mixture": Entry.of(Mixture, "space design order warp totals summary tracker"),

@@ -10,6 +10,7 @@ from anydensity._densities.grid import GridForest
 from anydensity._densities.kernel_density import KernelDensity
 from anydensity._densities.mixture.fitting import fit_mixture
 from anydensity._densities.mixture.member import Design
+from anydensity._densities.tree import TreeSpec
 from anydensity._state import clone
 from anydensity._storage.tree import flatten
 
@@ -29,6 +30,7 @@ MEMBERS = {
     "warped student": mixture(k=4, half_life=1024, dof=6, knots=7),
     "kernels": lambda sample: KernelDensity.fit(sample, 0.5, 700),
     "grid": lambda sample: GridForest.fit(sample, 1024),
+    "tree": lambda sample: TreeSpec(32, 1024).fit(sample, np.random.default_rng(0), None),
     "broad": Broad.fit,
 }
 

@@ -62,6 +62,25 @@ def test_missing_values_do_not_bias_the_covariance():
     assert np.cov(drawn.T) == pytest.approx(cov, abs=0.04)
 
 
+@pytest.mark.parametrize(("d", "group", "noise"), [(3, 0, 1), (8, 0, 0.01), (21, 8, 1), (30, 0, 1)])
+def test_the_sums_of_records_with_gaps_equal_numpys(d, group, noise):
+    rng = np.random.default_rng(d)
+    rows = rng.normal(size=(500, 2)) @ rng.normal(size=(2, d)) + noise * rng.normal(size=(500, d))
+    model = fitted(rows, group=group)
+    _, _, [mean], [cov], _ = model._given(np.full(d, np.nan))
+    rows[rng.random(rows.shape) < rng.random((500, 1))] = np.nan
+    first, second = np.zeros(d), np.zeros((d, d))
+    for z in model.warp.forward(rows[:, model.order]) - mean:
+        seen = ~np.isnan(z)
+        slopes = np.linalg.solve(cov[np.ix_(seen, seen)], cov[seen]).T
+        filled = slopes @ z[seen]
+        first, second = first + filled, second + np.outer(filled, filled) + cov - slopes @ cov[seen]
+    sums, size = model.e_step(rows, np.ones(500))[0], group or d
+    assert sums.first[0, :d] == pytest.approx(first, abs=0.01)
+    for i, row in enumerate(sums.second[0]):
+        assert row[: i % size + 1] == pytest.approx(second[i, i - i % size : i + 1], abs=0.02)
+
+
 def test_summaries_add():
     rows = clusters(1000, 3)
     model, ones = fitted(rows, k=3), np.ones(1000)

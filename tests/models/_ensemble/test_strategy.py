@@ -59,3 +59,18 @@ def test_a_member_that_has_long_paid_outlasts_one_poor_review():
 
     assert survives(10**6)
     assert not survives(4096)
+
+
+def test_a_pool_gets_less_of_its_budget_for_gaps_and_beside_series_that_do_better():
+    rng, times = np.random.default_rng(0), 1.7e9 + 60.0 * np.arange(4200)
+    skewed = rng.normal(size=(4200, 1)) ** 2 + 0.1 * rng.normal(size=(4200, 3))
+    walks = rng.normal(size=(4200, 3)).cumsum(axis=0) * [1, 10, 100]
+
+    def share(rows, **options):
+        learner, time = Learner(Options.of(options)), {"t": times} if options else {}
+        learner.update(Table(len(rows), dict(Table.of(rows).columns) | time))
+        return learner.ensemble.strategy.share
+
+    assert share(skewed) == 1
+    assert share(np.where(rng.random(skewed.shape) < 0.2, np.nan, skewed)) < 0.5
+    assert share(walks, time="t") < 0.25 < 0.75 < share(skewed, time="t")

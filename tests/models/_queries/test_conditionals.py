@@ -124,7 +124,7 @@ def test_a_field_that_was_never_negative_stays_so():
     errors = rng.poisson(0.3, 2000)
     model.learn_many(pd.DataFrame({"errors": errors, "skew": errors - 1}))
     drawn = pd.DataFrame(model.sample(1000, seed=0))
-    assert (drawn["errors"].min(), drawn["skew"].min() < -1) == (0, True)
+    assert (drawn["errors"].min(), drawn["skew"].min()) == (0, -1)
     assert model.marginal("errors")["fields"][0]["quantiles"]["0.01"] == 0
     [[blame]] = model.explain([{"errors": -3}])
     assert (blame["direction"], blame["expected"]["low"]) == ("low", 0)

@@ -29,6 +29,7 @@ from anydensity._densities.grid.sweep import (
     sweep,
 )
 from anydensity._jit.arrays import Floats, Ints
+from anydensity._modl.forest import parents_first
 from anydensity._state import Stored, require_shapes
 
 _CELL_PRIOR = 0.5  # Pseudo-counts in each cell,
@@ -76,7 +77,7 @@ class Counts(Stored):
         labels, counts = (self.groups, self.contexts), (self.margins, self.tables, self._unit)
         above = np.repeat(layout, np.diff(layout[:, AT_CONTEXT], append=len(self.contexts)), 0).T
         context_totals = above[AT_TABLE] + self.contexts * (above[GROUPS] + 1) + above[GROUPS]
-        order, group_offsets = _parents_first(self.parents), self.groups - owners[GROUPS]
+        order, group_offsets = parents_first(self.parents), self.groups - owners[GROUPS]
         self.forest = Forest(layout, order, *labels, priors, *counts, group_offsets, context_totals)
 
     @classmethod
@@ -138,12 +139,13 @@ class Counts(Stored):
 
     def _evidence(self, given: Cells) -> Floats:
         """How likely each cell of a missing field makes what is seen below it, up to a factor."""
-        return self._sweep(given[:, None].copy(), np.zeros(1), _UNWEIGHTED, 0.0)
-
-    def _sweep(self, cells: Cells, logs: Floats, weights: Floats, growth: float) -> Floats:
-        evidence = np.ones(scratch_size(self.forest))
-        sweep(cells, bool(cells.min(initial=0) < 0), logs, weights, self.forest, growth, evidence)
+        evidence = np.ones(scratch_size(self.forest, 1))
+        sweep(given[:, None].copy(), True, np.zeros(1), _UNWEIGHTED, self.forest, 0.0, evidence)
         return evidence
+
+    def _sweep(self, cells: Cells, logs: Floats, weights: Floats, growth: float) -> None:
+        evidence = np.empty(scratch_size(self.forest, len(logs)))
+        sweep(cells, bool(cells.min(initial=0) < 0), logs, weights, self.forest, growth, evidence)
 
 
 def _lay_out(counts: Counts) -> tuple[Ints, int, int]:
@@ -164,12 +166,3 @@ def _lay_out(counts: Counts) -> tuple[Ints, int, int]:
     starts = [at_cell, at_context, np.cumsum(margins) - margins, np.cumsum(tables) - tables]
     layout = np.column_stack([parents, sizes, across, down, *starts])
     return layout, int(margins.sum()), int(tables.sum())
-
-
-def _parents_first(parents: Ints) -> Ints:
-    order = np.flatnonzero(parents < 0).tolist()
-    for parent in order:
-        order += np.flatnonzero(parents == parent).tolist()
-    if len(order) < len(parents):
-        raise ValueError("parents form a cycle")
-    return np.array(order, np.int64)

@@ -132,7 +132,7 @@ class GridSpec(MemberSpec):
         return GridForest.fit(sample, self.half_life)
 
     def vary(self, space: Space, rng: np.random.Generator) -> MemberSpec:
-        return GridSpec(neighbour(self.half_life, HALF_LIVES[2:], rng))
+        return GridSpec(neighbour(self.half_life, HALF_LIVES, rng))
 
     def with_longest_memory(self) -> MemberSpec:
         return GridSpec(HALF_LIVES[-1])
@@ -145,7 +145,7 @@ def _run(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
     if rows.shape[1] != len(search.places):
         raise ValueError("the rows have another shape than the grid")
     cells = np.empty((rows.shape[1], min(len(rows), _BLOCK) + _PADDING), np.int32)
-    scratch = np.empty(RECENT + scratch_size(forest))
+    scratch = np.empty(RECENT + scratch_size(forest, len(rows)))
     _blocks(rows, search, forest, growth if learn else 0.0, cells, scratch, out)
 
 

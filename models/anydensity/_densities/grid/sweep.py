@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from anydensity._densities.grid.axes import Cells
 from anydensity._jit.arrays import Floats, Ints
 from anydensity._jit.bundles import no_inline
@@ -18,12 +16,12 @@ _RESCALE = 2.0**64
 _RUN = 512  # Rows that go through a field together.
 # Scratch holds their units, then what each counts for, then its probability so far.
 _WEIGHTS, _CHANCES, _EACH = (part * (_RUN + DOUBLE_LANES) for part in (1, 2, 3))
+_MAX_EVIDENCE = 2**17  # Cells, for the rows of a run that has missing fields.
+_FAINT = 1e-6  # Evidence is scaled up once its sum is below this.
 _MAX_FACTORS = 12  # Fields whose probabilities multiply without underflow.
 
 # The columns of the layout: a field's parent, its sizes, and where its part of each array starts.
 PARENT, CELLS, GROUPS, CONTEXTS, AT_CELL, AT_CONTEXT, AT_MARGIN, AT_TABLE = range(8)
-
-_u = np.uint64  # An unsigned index spares the test for a negative one.
 
 
 class Forest(NamedTuple):
@@ -46,7 +44,7 @@ def _smoothed(margins: Floats, priors: Floats, unit: float, at: int) -> float:
     return float(get(margins, at) + get(priors, at) * unit)
 
 
-@subroutine
+@borrowing_inlined
 def _message(
     j: int,
     cell: int,
@@ -64,8 +62,8 @@ def _message(
 ) -> float:
     """P(what is observed at and below field j | its parent's cell `above`), where one cell is −1.
 
-    If the parent is missing, this multiplies its `evidence` instead, and returns the factor that
-    was taken out to keep the largest at 1.
+    If the parent is missing, this multiplies its `evidence` instead, and returns any factor that
+    was taken out to keep it from underflow.
     """
     size, across, at_cell = layout[j, CELLS], layout[j, GROUPS], layout[j, AT_CELL]
     at_margin, at_context = layout[j, AT_MARGIN], layout[j, AT_CONTEXT]
@@ -73,31 +71,35 @@ def _message(
     first = groups[at_cell + cell] if cell >= 0 else 0
     stop = first + 1 if cell >= 0 else across
     for group in range(first, stop):
-        by_group[group] = 0.0
+        put(by_group, group, 0.0)
     marginal = 0.0
     for c in range(max(cell, 0), cell + 1 if cell >= 0 else size):
-        below = evidence[at_cell + c] if cell < 0 else 1.0
+        below, group = get(evidence, at_cell + c) if cell < 0 else 1.0, get(groups, at_cell + c)
         mass = _smoothed(margins, priors, unit, at_margin + c) * below
-        by_group[groups[at_cell + c]] += mass
+        put(by_group, group, get(by_group, group) + mass)
         marginal += mass
     marginal /= _smoothed(margins, priors, unit, at_margin + size + across)
     for group in range(first, stop):
-        by_group[group] /= _smoothed(margins, priors, unit, at_margin + size + group)
+        in_group = _smoothed(margins, priors, unit, at_margin + size + group)
+        put(by_group, group, get(by_group, group) / in_group)
     pseudo = CONTEXT_PRIOR * unit
-    low = contexts[at_context + above] if above >= 0 else 0
+    low = get(contexts, at_context + above) if above >= 0 else 0
     for context in range(low, low + 1 if above >= 0 else layout[j, CONTEXTS]):
         row = layout[j, AT_TABLE] + context * (across + 1)
         chance = pseudo * marginal
         for group in range(first, stop):
-            chance += tables[_u(row + group)] * by_group[_u(group)]
-        by_context[context] = chance / (tables[row + across] + pseudo)
+            chance = fused(get(tables, row + group), get(by_group, group), chance)
+        put(by_context, context, chance / (get(tables, row + across) + pseudo))
     if above >= 0:
-        return float(by_context[low])
+        return float(get(by_context, low))
     at, size, peak = layout[layout[j, PARENT], AT_CELL], layout[layout[j, PARENT], CELLS], 0.0
     for c in range(size):
-        earlier = 1.0 if first_child else evidence[_u(at + c)]
-        evidence[_u(at + c)] = earlier * by_context[_u(contexts[_u(at_context + c)])]
-        peak = max(peak, evidence[_u(at + c)])
+        chance = get(by_context, get(contexts, at_context + c))
+        chance *= 1.0 if first_child else get(evidence, at + c)
+        put(evidence, at + c, chance)
+        peak += chance
+    if peak >= _FAINT:
+        return 1.0
     for c in range(size):
         put(evidence, at + c, get(evidence, at + c) / peak)
     return peak
@@ -132,10 +134,13 @@ def _field(j: int, cells: Cells, start: int, forest: Forest) -> _Field:
 
 
 @borrowing_inlined
-def _step_root(it: _Field, count: int, per_row: Floats, counting: bool) -> None:
-    """Multiply `count` rows' chances in `per_row` by a root's, and count them if asked."""
+def _step_root(it: _Field, i: int, count: int, per_row: Floats, counting: bool) -> int:
+    """From row i, multiply the chances in `per_row` by a root's, and count the rows if asked.
+
+    Returns the first of the `count` rows that lacks the field.
+    """
     counted, prior = it.by_group[0], it.group_priors[0]
-    for i in range(count):
+    while i < count and it.own[i] >= 0:
         cell, unit, weight = it.own[i], per_row[i], per_row[_WEIGHTS + i]
         chance = fused(it.cell_prior, unit, it.by_cell[cell]) / fused(prior, unit, counted)
         put(per_row, _CHANCES + i, per_row[_CHANCES + i] * chance)
@@ -143,15 +148,17 @@ def _step_root(it: _Field, count: int, per_row: Floats, counting: bool) -> None:
             counted += weight
             it.by_cell[cell] += weight
             it.by_group[it.group_offsets[cell]] += weight
+        i += 1
     if counting:
         it.by_group[0] = counted
+    return i
 
 
 @borrowing_inlined
-def _step_child(it: _Field, count: int, per_row: Floats, counting: bool) -> None:
+def _step_child(it: _Field, i: int, count: int, per_row: Floats, counting: bool) -> int:
     """The same for any other field, in rows that hold its parent too."""
     counted, prior = it.by_group[0], it.group_priors[0]
-    for i in range(count):
+    while i < count and (it.own[i] | it.parents[i]) >= 0:
         cell, row = it.own[i], it.tables[it.context_totals[it.parents[i]] :]
         group, unit = it.group_offsets[cell], per_row[i]
         in_cell, in_group = it.by_cell[cell], it.by_group[group]
@@ -166,14 +173,25 @@ def _step_child(it: _Field, count: int, per_row: Floats, counting: bool) -> None
         chance = fused(in_pair, total, pseudo * smoothed) * fused(it.cell_prior, unit, in_cell)
         chance /= (in_context + pseudo) * total * smoothed
         put(per_row, _CHANCES + i, per_row[_CHANCES + i] * chance)
+        i += 1
     if counting:
         it.by_group[0] = counted
+    return i
 
 
 @subroutine
-def _learn_child(it: _Field, count: int, per_row: Floats) -> None:
+def _learn_child(it: _Field, i: int, count: int, per_row: Floats) -> int:
     no_inline()
-    _step_child(it, count, per_row, True)
+    return _step_child(it, i, count, per_row, True)
+
+
+@borrowing_inlined
+def _step(it: _Field, root: bool, i: int, count: int, per_row: Floats, counting: bool) -> int:
+    if root:
+        return _step_root(it, i, count, per_row, counting)
+    if counting:
+        return _learn_child(it, i, count, per_row)
+    return _step_child(it, i, count, per_row, False)
 
 
 @borrowing_inlined
@@ -183,18 +201,6 @@ def _flush_logs(chances: Floats, logs: Floats, start: int, count: int) -> None:
         inside, more = between(0, count - i), precise_log(maximum(load(chances, i), 1e-300))
         store_where(logs, start + i, inside, load_where(logs, start + i, inside, 0.0) + more)
         store(chances, i, 1.0)
-
-
-@borrowing_inlined
-def _run_length(cells: Cells, start: int, limit: int) -> int:
-    """How many rows from `start` are complete; 1 if the first is not."""
-    for count in range(limit):
-        signs = 0
-        for j in range(len(cells)):
-            signs |= get(cells, j * cells.shape[1] + start + count)
-        if signs < 0:
-            return max(count, 1)
-    return limit
 
 
 @subroutine
@@ -210,8 +216,15 @@ def _advance_units(per_row: Floats, unit: float, growth: float, limit: int) -> t
 
 
 @inlined
-def scratch_size(forest: Forest) -> int:
-    return 3 * len(forest.groups) + _EACH + len(forest.order)
+def _gapped_run(forest: Forest, n: int) -> int:
+    """How many of n rows go together where some lack a field. Each has its own evidence."""
+    return max(min(_MAX_EVIDENCE // len(forest.groups), _RUN, n), 1)
+
+
+@inlined
+def scratch_size(forest: Forest, n: int) -> int:
+    cells = len(forest.groups)
+    return _gapped_run(forest, n) * (cells + len(forest.order)) + 2 * cells + _EACH
 
 
 @borrowing_kernel
@@ -222,22 +235,19 @@ def sweep(
     """Add each row's score to `logs` [n], and count it unless `growth` is 0.
 
     `cells` is [width, n or more], and holds no −1 unless `any_missing`. `evidence` is scratch
-    of `scratch_size`. Afterwards it begins with the evidence of the last row with a missing field.
+    of `scratch_size`. After one row, it begins with that of the fields that it lacks.
     `weights` is [n], or empty for equal ones. Counting writes the counts in `forest`.
 
-    Messages go from the leaves to the roots. A field's counts are its own, so a run of complete
-    rows goes one field at a time. Only a missing field with something observed below it costs a
-    sum over cells; `informed` holds the last row, from 1, in which a field was such a one.
+    Messages go from the leaves to the roots. A field's counts are its own, so a run of rows goes
+    one field at a time. Only a missing field with something observed below it costs a sum over
+    cells; `informed` [run, width] marks those.
     """
     layout, order, groups, contexts, priors, margins, tables, latest, _, _ = forest
-    n, (width, stride), start, unit = len(logs), cells.shape, 0, latest[0]
-    scratch, units = evidence[len(groups) :], pointer(evidence, 3 * len(groups))
+    n, width, start, unit = len(logs), len(cells), 0, latest[0]
+    run = _gapped_run(forest, n)
+    informed, scratch = evidence[run * len(groups) :], evidence[run * (len(groups) + width) :]
+    units = pointer(scratch, 2 * len(groups))
     counted, chances = pointer(units, _WEIGHTS), pointer(units, _CHANCES)
-    informed = pointer(units, _EACH)
-    for at in range(len(groups) * any_missing):
-        put(evidence, at, 1.0)
-    for j in range(width * any_missing):
-        put(informed, j, 0.0)
     for i in range(0, min(n, _RUN), DOUBLE_LANES):
         store(chances, i, 1.0)
     while start < n:
@@ -247,35 +257,33 @@ def sweep(
                 put(margins, at, get(margins, at) / _RESCALE)
             for at in range(len(tables)):
                 put(tables, at, get(tables, at) / _RESCALE)
-        count = min(n - start, _RUN)
-        count = _run_length(cells, start, count) if any_missing else count
+        count = min(n - start, run if any_missing else _RUN)
         count, unit = _advance_units(units, unit, growth if growth != 0 else 1.0, count)
         for i in range(count if len(weights) else 0):
             put(counted, i, counted[i] * get(weights, start + i))
+        for at in range(count * width * any_missing):
+            put(informed, at, 0.0)
         for step in range(width):
             j = get(order, width - 1 - step)
-            cell, parent = get(cells, j * stride + start) + 0, layout[j, PARENT]
-            above = get(cells, parent * stride + start) + 0 if parent >= 0 else 0
-            if cell >= 0 and above >= 0:
-                it = _field(j, cells, start, forest)
-                if parent < 0:
-                    _step_root(it, count, units, growth != 0)
-                elif growth != 0:
-                    _learn_child(it, count, units)
-                else:
-                    _step_child(it, count, units, False)
-            elif cell >= 0 or get(informed, j) == start + 1:
-                first_child = above < 0 and get(informed, parent) != start + 1
-                chances[0] *= _message(
-                    j, cell, above, layout, groups, contexts, priors, margins, tables,
-                    get(units, 0), evidence, scratch, first_child,
-                )  # fmt: skip
-                if first_child:
-                    put(informed, parent, start + 1)
+            it, parent, i = _field(j, cells, start, forest), layout[j, PARENT], 0
+            while i < count:
+                i = _step(it, parent < 0, i, count, units, growth != 0)
+                if i == count:
+                    break
+                cell, above = it.own[i] + 0, it.parents[i] + 0 if parent >= 0 else 0
+                if cell >= 0 or get(informed, i * width + j):
+                    first_child = above < 0 and not get(informed, i * width + parent)
+                    chances[i] *= _message(
+                        j, cell, above, layout, groups, contexts, priors, margins, tables,
+                        units[i], evidence[i * len(groups) :], scratch, first_child,
+                    )  # fmt: skip
+                    if first_child:
+                        put(informed, i * width + parent, 1.0)
                 if cell >= 0 and growth != 0:
-                    size, group = layout[j, CELLS], get(groups, layout[j, AT_CELL] + cell)
-                    for at in (cell, size + group, size + layout[j, GROUPS]):
-                        margins[layout[j, AT_MARGIN] + at] += get(counted, 0)
+                    it.by_cell[cell] += counted[i]
+                    it.by_group[it.group_offsets[cell]] += counted[i]
+                    it.by_group[0] += counted[i]
+                i += 1
             if step % _MAX_FACTORS == _MAX_FACTORS - 1 or step == width - 1:
                 _flush_logs(chances, logs, start, count)
         start += count

@@ -13,6 +13,7 @@ is the record's score, so one pass scores and learns.
 
 import numpy as np
 
+from anydensity._densities.mixture.gaps import Gaps, locate, new_gaps
 from anydensity._densities.mixture.layout import (
     AGE,
     BLOCK,
@@ -25,7 +26,7 @@ from anydensity._densities.mixture.layout import (
     Tile,
     Tracker,
 )
-from anydensity._densities.mixture.mstep import absorb, derive, log_normaliser
+from anydensity._densities.mixture.mstep import absorb, derive
 from anydensity._densities.mixture.tiles import (
     mahalanobis,
     normalise,
@@ -135,8 +136,8 @@ def _memory(half_life: float, age: int) -> float:
 
 @pasted
 def _run_block(
-    form: Form, summary: Statistics, fit: Parameters, tracker: Tracker, tile: Tile, rows: Floats,
-    at: int, learn: bool, weights: Floats, posterior: Singles, out: Floats,
+    form: Form, summary: Statistics, fit: Parameters, tracker: Tracker, tile: Tile, gaps: Gaps,
+    rows: Floats, at: int, learn: bool, weights: Floats, posterior: Singles, out: Floats,
 ) -> int:  # fmt: skip
     """Go through the rows from `at`, to their end or that of a block. Returns the next one."""
     mean, shares, blend, recent, worst, clock = tracker
@@ -145,8 +146,7 @@ def _run_block(
         for row in range(3):
             put(quick, row * n + c, get(shares, row * k + c))
         put(quick, 3 * n + c, get(recent, c))
-    (kind, log_jacobian), peak = prepare(form, tile), log_normaliser(form.dof, d)
-    stale = True
+    (kind, log_jacobian), stale = prepare(form, tile), True
     while at < len(rows):
         take = min(len(rows) - at, LANES - get(clock, SEEN) % LANES if learn else LANES)
         for c in range(0, n if stale else 0, LANES):
@@ -154,14 +154,16 @@ def _run_block(
             store(tile.log_weights, c, log(mixed))
         usable, partial = warp_tile(form, tile, kind, log_jacobian, rows, at, take)
         mahalanobis(fit, form.group, tile.fields, tile.distance)
-        normalise(form, fit, mean, summary.second, tile, peak, partial, rows, at, take)
+        if partial:
+            locate(tile.fields, d, form.group, fit.whitener.shape[2], partial, gaps)
+        normalise(form, fit, tile, gaps, partial, rows, at, take)
         for t in range(take):
             put(out, at + t, get(tile.log_jacobian, t) + get(tile.scores, t))
         for c in range(k if len(posterior) else 0):
             for t in range(take):
                 put(posterior, (at + t) * k + c, get(tile.joint, c * LANES + t))
         if learn or len(weights):
-            summarise(form, fit, mean, summary, tile, usable, partial, rows, weights, at)
+            summarise(form, fit, mean, summary, tile, gaps, usable, partial, rows, weights, at)
         at, stale = at + take, learn
         if learn:
             lanes = above(get(worst, p), load(tile.scores, 0)) & usable
@@ -197,18 +199,21 @@ def run(state: Bundle, rows: Floats, learn: bool, out: Floats) -> None:
     (k, p), h, clock = tracker.mean.shape, fit.whitener.shape[2], tracker.clock
     n = -(-k // LANES) * LANES
     doubles = np.zeros(41 * p + 4 * n + 2 * LANES)
-    singles = np.zeros((p + 2 * k + 3) * LANES + n, np.float32)
+    singles = np.zeros((p + 2 * k + 5) * LANES + n, np.float32)
     doubles, singles = doubles[alignment_offset(doubles) :], singles[alignment_offset(singles) :]
     a, b, c = 41 * p + LANES, p * LANES, (p + 2 * k) * LANES
     tile = Tile(
         doubles[: 16 * p], doubles[16 * p : 32 * p], doubles[41 * p : a], doubles[32 * p : 40 * p],
         doubles[40 * p : 41 * p], doubles[a : a + 4 * n], singles[:b], singles[b : b + k * LANES],
         singles[b + k * LANES : c], singles[c : c + n], singles[c + n : c + n + LANES],
-        singles[c + n + LANES :], np.empty((3, h + 2, h)), np.empty(h, np.int64),
+        singles[c + n + LANES : c + n + 2 * LANES], singles[c + n + 2 * LANES :],
+        singles[c + n + 3 * LANES :],
     )  # fmt: skip
-    at = 0
+    gaps, at = new_gaps(len(form.order), h), 0
     while at < len(rows):
-        at = _run_block(form, summary, fit, tracker, tile, rows, at, learn, weights, posterior, out)
+        at = _run_block(
+            form, summary, fit, tracker, tile, gaps, rows, at, learn, weights, posterior, out
+        )
         if learn and clock[SEEN] % LANES == 0 and clock[FILL] >= clock[BLOCK]:
             keep = 0.5 ** (clock[FILL] / _memory(form.half_life, clock[AGE]))
             end_block(form, totals, summary, fit, tracker, keep)

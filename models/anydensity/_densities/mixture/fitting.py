@@ -1,7 +1,5 @@
 """Batch EM on a sample: from k-means++ seeds, or from a parent by split and merge moves."""
 
-import math
-
 import numpy as np
 
 from anydensity._densities.base import Member, Sample
@@ -10,7 +8,7 @@ from anydensity._densities.mixture.member import Design, Mixture, form_of
 from anydensity._densities.warp import Warp
 from anydensity._jit.arrays import Floats, Ints
 
-_SEEDING_ROWS = 1024
+_SEEDING_ROWS, _ROWS_A_CLUSTER = 1024, 64
 
 
 def fit_mixture(
@@ -22,9 +20,12 @@ def fit_mixture(
 ) -> Mixture:
     """Fit `design` with a fresh warp. A `parent` lends its clusters, whatever its own design."""
     space = sample.space
-    rows, weights = sample.weighted(design.half_life)
-    recent = rows[weights >= 0.125, : space.numeric]
+    every_row, every_weight = sample.weighted(design.half_life)
+    recent = every_row[every_weight.searchsorted(0.125) :, : space.numeric]
     warp = Warp.fit(recent[:: max(1, len(recent) // 16384)], space.resolution, design.knots)
+    step = _start_step(len(every_row), design, iterations)
+    some = slice((len(every_row) - 1) % step, None, step)
+    rows, weights = np.ascontiguousarray(every_row[some]), step * every_weight[some]
     z = warp.forward(rows).clip(-1e3, 1e3)
     z[np.isnan(z)] = 0.0
     order = _correlated_order(z, design.group)
@@ -45,8 +46,13 @@ def fit_mixture(
     tracker.shares[:] = totals.mass[:, 0] / totals.mass[:, 0].sum()
     summary = Statistics.zeros(design.k, form)
     mixture = Mixture(space, design, order, warp, totals, summary, tracker)
-    refine(mixture, rows, weights, iterations)
+    refine(mixture, every_row, every_weight, iterations)
     return mixture
+
+
+def _start_step(n: int, design: Design, iterations: int) -> int:
+    """The first clusters come from one in so many of n rows, if EM then goes over them all."""
+    return max(n // max(_SEEDING_ROWS, _ROWS_A_CLUSTER * design.k), 1) if iterations else 1
 
 
 def refine(mixture: Mixture, rows: Floats, weights: Floats, iterations: int) -> None:
@@ -58,8 +64,11 @@ def refine(mixture: Mixture, rows: Floats, weights: Floats, iterations: int) -> 
 def fit_work(sample: Sample, design: Design, iterations: int) -> float:
     """What `fit_mixture` costs, in the units of `Member.work`."""
     space, n = sample.space, len(sample.weighted(design.half_life)[1])
-    setup = 4e5 + (9e4 if design.knots else 1e4) * space.numeric + 5e4 * design.k
-    setup += n * (25 * space.width + 4 * design.k)
+    setup = 4e5 + (1e4 if design.knots else 2e3) * space.numeric + 5e4 * design.k
+    setup += n * space.numeric * (6 if design.knots else 3)
+    each = 4 + len(space.sizes) / 2
+    setup += _SEEDING_ROWS * design.k * len(space.sizes)
+    setup += n // _start_step(n, design, iterations) * (20 * space.width + design.k * each)
     return setup + iterations * (3e4 + n * design.pass_work(space) + design.step_work(space))
 
 
@@ -80,8 +89,14 @@ def seed_labels(
         chosen.append(int(cumulative.searchsorted(rng.random() * cumulative[-1])))
     to_seeds = z @ (-2 * seeds[chosen].T)
     to_seeds += norms[chosen]
-    for column, symbol in zip(codes.T, symbols[chosen].T, strict=True):
-        to_seeds += column[:, None] != symbol
+    if codes.shape[1]:
+        own, theirs = (
+            np.nan_to_num(it.T, nan=-1).astype(np.int16) for it in (codes, symbols[chosen])
+        )
+        differing = np.zeros(to_seeds.shape, np.int16)
+        for column, symbol in zip(own, theirs, strict=True):
+            differing += column[:, None] != np.ascontiguousarray(symbol)
+        to_seeds += differing
     return np.asarray(to_seeds.argmin(axis=1), np.int64)
 
 
@@ -144,10 +159,10 @@ def _correlated_order(z: Floats, group: int) -> Ints:
     centred /= np.linalg.norm(centred, axis=0) + 1e-12
     information = -np.log1p(-np.minimum((centred.T @ centred) ** 2, 1 - 1e-9))
     np.fill_diagonal(information, 0)
-    order: list[int] = []
-    while len(order) < d:
-        inside = order[len(order) - len(order) % group :]
-        links = information[inside or slice(None)].max(axis=0)
-        links[order] = -math.inf
-        order.append(int(links.argmax()))
-    return np.array(order)
+    order, waiting = np.empty(d, np.int64), np.ones(d, np.bool_)
+    strongest = links = information.max(axis=0)
+    for place in range(d):
+        order[place] = field = np.where(waiting, links if place % group else strongest, -1).argmax()
+        links = np.maximum(links, information[field]) if place % group else information[field]
+        waiting[field] = False
+    return order

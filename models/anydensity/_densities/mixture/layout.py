@@ -26,6 +26,7 @@ class Form(NamedTuple):
     order: Ints  # [d] the column that each field is read from
     resolution: Floats  # [d]
     starts: Ints  # [categorical + 1] where each field's symbols begin
+    peaks: Floats  # [d + 1] a standard component's log density at its centre, in 0 to d fields
     group: int
     dof: float  # degrees of freedom; 0 for a Gaussian
     half_life: float
@@ -110,8 +111,8 @@ class Tile(NamedTuple):
     log_weights: Singles  # [k padded to 16]
     dims: Singles  # [16] how many numeric fields each record holds
     scores: Singles  # [16] log densities on the warped scale
-    squares: Floats  # [3, h + 2, h] for `marginalise`, and not flat
-    missing: Ints  # [h] for `marginalise`
+    peaks: Singles  # [16] `Form.peaks` for those, less that for a complete record
+    codes: Singles  # [16] of one categorical field; −1 where it is missing
 
 
 def padded(size: int) -> int:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import ndtr, stdtr
+from scipy.special import gammaln, ndtr, stdtr
 
 from anydensity._densities.base import Distribution, Space, StepwiseMember, Sums, add_sums
 from anydensity._densities.curves import Curves
@@ -42,14 +42,15 @@ class Design(Stored):
     def pass_work(self, space: Space) -> float:
         """The work of scoring and summarising one record."""
         d, g = space.numeric, min(self.group or space.numeric, space.numeric)
-        component = 0.9 + 0.007 * d * (g + 4) + 1.1 * len(space.sizes)
-        summary = min(self.k, 2.5) * (3 + 0.045 * d * g)
+        codes = int(np.minimum(space.sizes, 8).sum())  # about as many as a tile holds
+        component = 0.9 + 0.007 * d * (g + 4) + 0.03 * codes
+        summary = min(self.k, 2.5) * (3 + 0.045 * d * g) + len(space.sizes) * (3 + min(self.k, 6))
         return 14 + d * (6.4 if self.knots else 0.7) + self.k * component + summary
 
     def step_work(self, space: Space) -> float:
         """The work of one M-step."""
         d, g = space.numeric, min(self.group or space.numeric, space.numeric)
-        return 200 + self.k * (125 + d * (2 + g + 0.02 * g * g) + 10 * int(space.sizes.sum()))
+        return 200 + self.k * (125 + d * (2 + g + 0.02 * g * g) + 15 * int(space.sizes.sum()))
 
     def work(self, space: Space) -> float:
         return self.pass_work(space) + self.step_work(space) / min(self.half_life / 8, 1024)
@@ -183,10 +184,10 @@ class Mixture(StepwiseMember):
         That is a mixture on the warped scale: weights [n, k], the field's place in the warp [n],
         means and scales [n, k], and degrees of freedom [n], which are 0 for a Gaussian.
         """
-        form, _, _, fit, tracker = self._state
+        form, _, _, fit, _ = self._state
         places = np.argsort(self.order)[fields]
         z = self.warp.forward(rows[:, self.order]).clip(-1e6, 1e6)
-        mean, variance, distance = regress(fit.whitener, form.group, tracker.mean, z, places)
+        mean, variance, distance = regress(fit, form.group, z, places)
         dof = np.zeros(len(rows))
         if form.dof:
             dof += form.dof + (~np.isnan(z)).sum(axis=1)
@@ -224,4 +225,13 @@ def form_of(space: Space, design: Design, order: Ints, warp: Warp) -> Form:
         raise ValueError(f"covariance blocks of {group} fields are not a multiple of 8")
     starts = np.concatenate([[0], np.cumsum(space.sizes)]).astype(np.int64)
     numbers = float(design.dof), float(design.half_life), float(design.prior)
-    return Form(aligned(warp.tables), order, space.resolution[order], starts, group, *numbers)
+    arrays = aligned(warp.tables), order, space.resolution[order], starts, _peaks(design.dof, d)
+    return Form(*arrays, group, *numbers)
+
+
+def _peaks(dof: float, d: int) -> Floats:
+    halves = np.arange(d + 1) / 2
+    if not dof:
+        return -halves * math.log(2 * math.pi)
+    ratios = gammaln(dof / 2 + halves) - gammaln(dof / 2)
+    return np.asarray(ratios - halves * math.log(dof * math.pi))

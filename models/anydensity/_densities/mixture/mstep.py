@@ -12,7 +12,7 @@ import numpy as np
 
 from anydensity._densities.mixture.layout import Form, Parameters, Statistics
 from anydensity._jit.arrays import Floats
-from anydensity._jit.decorators import borrowing_inlined, inlined, kernel
+from anydensity._jit.decorators import borrowing_inlined, kernel
 from anydensity._jit.simd.vectors import (
     DOUBLE_LANES,
     alignment_offset,
@@ -62,14 +62,6 @@ def absorb(totals: Statistics, summary: Statistics, mean: Floats, group: int, ke
         put(summary.tally, s, 0.0)
 
 
-@inlined
-def log_normaliser(dof: float, d: int) -> float:
-    """The log density at the centre of a standard Student-t (Gaussian if `dof` is 0)."""
-    if dof == 0:
-        return -0.5 * d * math.log(2 * math.pi)
-    return math.lgamma((dof + d) / 2) - math.lgamma(dof / 2) - 0.5 * d * math.log(dof * math.pi)
-
-
 @borrowing_inlined
 def _eliminate(scratch: Floats, n: int, h: int) -> None:
     """Gaussian elimination on three [h, h] squares, of which the first holds the upper triangle
@@ -97,19 +89,6 @@ def _eliminate(scratch: Floats, n: int, h: int) -> None:
             store(scratch, inverse + i * h + b, row)
 
 
-@borrowing_inlined
-def invert_lower(a: Floats, n: int, out: Floats) -> None:
-    """Write the inverse of the lower-triangular a[:n, :n] to the lower triangle of `out`."""
-    for i in range(n):
-        row, scale = i * a.shape[1], 1 / a[i, i]
-        for j in range(i):
-            entry = 0.0
-            for t in range(j, i):
-                entry -= get(a, row + t) * get(out, t * a.shape[1] + j)
-            put(out, row + j, entry * scale)
-        put(out, row + i, scale)
-
-
 @kernel
 def derive(form: Form, totals: Statistics, mean: Floats, into: Parameters) -> None:
     """Write the parameters for `totals` and `mean` [k, p] to `into`.
@@ -134,7 +113,7 @@ def derive(form: Form, totals: Statistics, mean: Floats, into: Parameters) -> No
             store(scratch, pooled_blur + j, load(scratch, pooled_blur + j) + load(blurs, c * p + j))
             store_singles(into.centre, c * p + j, load(mean, c * p + j))
     shrinkage = 1 - (group / (count + group)) ** 2
-    blur = math.exp(2 * log_normaliser(form.dof, d) / max(d, 1))
+    blur = math.exp(2 * get(form.peaks, d) / max(d, 1))
     for c in range(k):
         share = 1 / (get(mass, 2 * c) + form.prior)
         own, shared = share * get(mass, 2 * c) / get(mass, 2 * c + 1), share * form.prior / count

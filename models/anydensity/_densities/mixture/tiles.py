@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from anydensity._densities.mixture.gaps import marginalise
+from anydensity._densities.mixture.gaps import DISTANCE, LOG_DET, Gaps, fill_in, marginalise
 from anydensity._densities.mixture.layout import Form, Parameters, Statistics, Tile
-from anydensity._densities.mixture.mstep import log_normaliser
 from anydensity._densities.warp import line, mark_knots, warp_marked
 from anydensity._jit.arrays import Floats, Singles
 from anydensity._jit.decorators import borrowing_inlined
@@ -159,36 +158,29 @@ def mahalanobis(fit: Parameters, group: int, fields: Singles, out: Singles) -> N
 
 @borrowing_inlined
 def normalise(
-    form: Form, fit: Parameters, mean: Floats, second: Floats, tile: Tile, peak: float,
-    partial: int, rows: Floats, at: int, take: int,
+    form: Form, fit: Parameters, tile: Tile, gaps: Gaps, partial: int, rows: Floats, at: int,
+    take: int,
 ) -> None:  # fmt: skip
     """From `tile.distance`, write `tile.scores` and the responsibilities `tile.joint`.
 
-    `peak` is `log_normaliser` for a complete record. The distances of the set `partial` are redone.
+    The distances of the set `partial` are NaN, and are done again.
     """
-    joint, distance, starts, dof = tile.joint, tile.distance, form.starts, form.dof
-    (k, p), d, symbols = mean.shape, len(form.order), fit.log_table.shape[1]
+    joint, distance, dof = tile.joint, tile.distance, form.dof
+    k, d = len(fit.log_det), len(form.order)
+    peak = get(form.peaks, d)
     for c in range(k):
         store(joint, c * LANES, get(tile.log_weights, c) + get(fit.log_det, c) + peak)
-    while partial:
-        t, partial = lowest_bit(partial), partial & (partial - 1)
-        marginal_peak = log_normaliser(dof, int(get(tile.dims, t)))
+    if partial:
+        for t in range(LANES):
+            put(tile.peaks, t, get(form.peaks, int(get(tile.dims, t))) - peak)
+        lacking = 1.0 - maximum(load(tile.dims, 0) - (d - 1), 0.0)
         for c in range(k):
-            for j in range(0, p, DOUBLE_LANES):
-                store(tile.residual, j, load(tile.z, t * p + j) - load(mean, c * p + j))
-            q, offset = marginalise(
-                fit.whitener, c, form.group, tile.residual, tile.squares, tile.missing, second, 0.0
-            )
-            put(distance, c * LANES + t, q)
-            offset += get(tile.log_weights, c) + get(fit.log_det, c)
-            put(joint, c * LANES + t, offset + marginal_peak)
-    for field in range(len(starts) - 1):
-        first, size = get(starts, field), get(starts, field + 1) - get(starts, field)
-        for t in range(take):
-            code = get(rows, (at + t) * rows.shape[1] + d + field)
-            for c in range(k if 0 <= code < size else 0):
-                chance = get(fit.log_table, c * symbols + first + int(code))
-                put(joint, c * LANES + t, get(joint, c * LANES + t) + chance)
+            marginalise(fit, c, form.group, tile.fields, gaps, False)
+            marginal = load(gaps.found, DISTANCE) * lacking
+            store(distance, c * LANES, maximum(load(distance, c * LANES), marginal))
+            offset = load(gaps.found, LOG_DET) + load(tile.peaks, 0)
+            store(joint, c * LANES, load(joint, c * LANES) + offset)
+    _add_categories(form, fit, tile, rows, at, take)
     best, power = splat(-3e38), load(tile.dims, 0) + dof
     for c in range(k):
         squared = load(distance, c * LANES)
@@ -208,15 +200,39 @@ def normalise(
 
 
 @borrowing_inlined
+def _add_categories(
+    form: Form, fit: Parameters, tile: Tile, rows: Floats, at: int, take: int
+) -> None:
+    """Add the labels' log probabilities to `tile.joint`, for all records with one code at once."""
+    (k, symbols), d = fit.log_table.shape, len(form.order)
+    for field in range(len(form.starts) - 1):
+        first, end = get(form.starts, field), get(form.starts, field + 1)
+        store(tile.codes, 0, -1.0)
+        for t in range(take):
+            code = get(rows, (at + t) * rows.shape[1] + d + field)
+            put(tile.codes, t, int(code) if 0 <= code < end - first else -1)
+        codes = load(tile.codes, 0)
+        waiting = above(codes, -1.0)
+        while waiting:
+            code = get(tile.codes, lowest_bit(waiting))
+            same, cell = maximum(1.0 - absolute(codes - code), 0.0), first + int(code)
+            waiting &= ~above(same, 0.0)
+            for c in range(k):
+                chance = get(fit.log_table, c * symbols + cell)
+                store(tile.joint, c * LANES, fma(same, chance, load(tile.joint, c * LANES)))
+
+
+@borrowing_inlined
 def summarise(
-    form: Form, fit: Parameters, mean: Floats, summary: Statistics, tile: Tile, usable: int,
-    partial: int, rows: Floats, weights: Floats, at: int,
+    form: Form, fit: Parameters, mean: Floats, summary: Statistics, tile: Tile, gaps: Gaps,
+    usable: int, partial: int, rows: Floats, weights: Floats, at: int,
 ) -> None:  # fmt: skip
     """Add the `usable` records to `summary`, for responsibilities above `_MIN_SHARE`."""
     mass, first, second, blur, tally = summary
     joint, residual, z, quick = tile.joint, tile.residual, tile.z, tile.quick
     starts, group, dof = form.starts, form.group, form.dof
     (k, d, h), p, recent = second.shape, len(residual), len(quick) - len(tile.log_weights)
+    imputed = -1  # the component that `gaps` holds
     for base in range(0, k * LANES, 64):
         pairs = 0  # four components to a word, so that few loops end at a place hard to predict
         for shift in range(0, min(k * LANES - base, 64), LANES):
@@ -245,9 +261,10 @@ def summarise(
                     store(residual, j, load(z, t * p + j) - load(mean, mine))
                     store(blur, mine, fma(load(tile.blur, t * p + j), r, load(blur, mine)))
                 if partial >> t & 1:
-                    marginalise(
-                        fit.whitener, c, group, residual, tile.squares, tile.missing, second, r
-                    )
+                    if c != imputed:
+                        marginalise(fit, c, group, tile.fields, gaps, True)
+                    fill_in(gaps, t, group, residual, second, c, r)
+                    imputed = c
                 low = 0
                 for j in range(0, p, DOUBLE_LANES):
                     low = j if j - low == group else low

@@ -93,11 +93,12 @@ class _When(NamedTuple):
 
 @borrowing_kernel
 def estimate(
-    states: States, fields: Fields, records: Records, learn: bool, out: Expected, work: Work
-) -> None:
-    """Write to `out` what is expected of each record. With `learn`, its key then learns it."""
+    states: States, fields: Fields, records: Records, places: Ints, learn: bool, out: Expected,
+    work: Work,
+) -> None:  # fmt: skip
+    """Write to `out` what is expected of the records at `places`. With `learn`, keys learn them."""
     d = len(fields.resolution)
-    for i in range(len(records.slots)):
+    for i in places:
         slot, row = records.slots[i], records.rows[i]
         key, learning = states.keys[slot], learn and slot < len(states.keys) - 1
         when = _when(key, fields, records.times[i])

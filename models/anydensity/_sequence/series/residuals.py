@@ -8,6 +8,7 @@ on the past alone, so each is a normalised density, and a missing field integrat
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -17,6 +18,7 @@ from anydensity._densities.mixture.fitting import fit_mixture
 from anydensity._densities.mixture.member import Design, Mixture
 from anydensity._ensemble.reservoir import Reservoir
 from anydensity._jit.arrays import Floats
+from anydensity._jit.threads import threads_for, together
 from anydensity._sequence.series.views import PREVIOUS, RECENT
 from anydensity._state import Stored
 
@@ -29,7 +31,7 @@ DESIGNS = (
 _FIRST_FIT, _LONGEST_WAIT = 128, 2**16  # rows; they are fitted again each time the rows double
 _FIT_ROWS, _ROWS_A_COMPONENT, _ITERATIONS = 1024, 48, 5
 _MAX_CELLS = 2**18  # of the sample
-_WIDEST, _BLOCK = 40, 16  # more fields than the first get covariances in blocks of the second
+_WIDEST, _BLOCK = 24, 16  # more fields than the first get covariances in blocks of the second
 
 
 @dataclass
@@ -67,8 +69,10 @@ class Residuals(Stored):
             with np.errstate(over="ignore"):
                 scaled = [it / scales for it in residuals]
             log_volume = np.einsum("ij,ij->i", np.log(scales), values == values)
-            for row, (centre, _), mixture in zip(out, DESIGNS, self.mixtures, strict=True):
-                row[:] = mixture.program.run(scaled[centre], learn) - log_volume
+            pairs = zip(DESIGNS, self.mixtures, strict=True)
+            tasks = [partial(it.program.run, scaled[centre], learn) for (centre, _), it in pairs]
+            work = len(values) * sum(it.work for it in self.mixtures)
+            np.subtract(together(tasks, threads_for(work)), log_volume, out=out)
         return out
 
     @property

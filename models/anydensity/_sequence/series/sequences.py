@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,19 @@ from anydensity._densities.base import Distribution
 from anydensity._densities.broad import Broad
 from anydensity._densities.density import Density
 from anydensity._jit.arrays import Bools, Floats, Ints, Singles
+from anydensity._jit.threads import by_key, threads_for, together
 from anydensity._options import Options
 from anydensity._sequence.averages import LARGEST
 from anydensity._sequence.cache import room
-from anydensity._sequence.keys import Keys
+from anydensity._sequence.keys import SAMPLED, Keys
 from anydensity._sequence.series import kernel, labels
 from anydensity._sequence.series.kernel import Expected, Fields, Records, Work
 from anydensity._sequence.series.members import Independent, Scaled, WithLabels
 from anydensity._sequence.series.residuals import CENTRES, DESIGNS, Residuals
-from anydensity._sequence.series.state import CODES, LAST_CODE, MEMBERS, Shape, States
+from anydensity._sequence.series.state import CODES, KEY, LAST_CODE, MEMBERS, Shape, States
 from anydensity._state import Stored
 
+_FIELD_WORK = 150  # about the nanoseconds for one value
 _MAX_CELLS = 2**15  # records times fields in one call, so that its arrays stay in the CPU's cache
 
 
@@ -62,7 +65,7 @@ class Sequences(Stored):
         `admitted` then learn their rows. With None, nothing learns.
         """
         shape, learn, out = config.shape, admitted is not None, np.empty(len(rows))
-        d, work = shape.numeric, Work.empty(shape.numeric)
+        d = shape.numeric
         residuals = self.residuals or Residuals.empty(d)
         self.residuals = residuals if learn else self.residuals
         step = _MAX_CELLS // max(d, 8)
@@ -78,7 +81,10 @@ class Sequences(Stored):
             states, expected = shape.views(blocks), Expected.empty(len(part), d)
             times = np.ascontiguousarray(context.times[some])
             records = Records(part, times, seasons[some], inside[some], slots)
-            kernel.estimate(states, config.fields, records, learn, expected, work)
+            threads = threads_for(part.size * _FIELD_WORK) if names else 1
+            run = partial(kernel.estimate, states, config.fields, records)
+            shares = by_key(slots, threads)
+            together([partial(run, it, learn, expected, Work.empty(d)) for it in shares], threads)
             table = np.full((MEMBERS, len(part)), -np.inf)  # the mixtures' score if it is stray
             table[0], table[1] = others[some], expected.log_numbers
             usable = expected.near & ~expected.stray
@@ -101,7 +107,7 @@ class Sequences(Stored):
         states, expected = self.states_of(config, key), Expected.empty(1, space.numeric)
         times, blank = np.array([time]), np.full((1, space.width), np.nan)
         records = Records(blank, times, seasons[None], np.ones(1, bool), np.zeros(1, np.int64))
-        kernel.estimate(states, config.fields, records, False, expected, work)
+        kernel.estimate(states, config.fields, records, records.slots, False, expected, work)
         if not expected.near[0]:
             return others
         members: list[Distribution] = [
@@ -116,8 +122,13 @@ class Sequences(Stored):
         own = states.keys[0]["weights"][1 : 1 + len(members)]
         own = np.where(own, own, kernel.FIRST_WEIGHT)
         weights = np.concatenate([(1 - own.sum()) * others.weights, own])
-        together = *others.members, *(WithLabels(it, tables) for it in members)
-        return Density(others.space, together, weights, others.gate, others.own + len(members))
+        both = *others.members, *(WithLabels(it, tables) for it in members)
+        return Density(others.space, both, weights, others.gate, others.own + len(members))
+
+    def weight_left(self) -> float:
+        """The weight that the first keys' series leave, on average, to their other members."""
+        keys = self.keys.cache.heads(KEY.itemsize // 8, SAMPLED).view(KEY)
+        return 1 - float(keys["weights"][..., 1:].sum()) / max(len(keys), 1)
 
     def states_of(self, config: SequenceConfig, key: str) -> States:
         """A copy of a key's state, or a blank one, and then another blank one."""

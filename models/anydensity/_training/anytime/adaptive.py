@@ -44,7 +44,9 @@ class _Adaptive:
 
     def __init__(self, search: Search) -> None:
         self.search = search
-        self.best_mixture = search.ensemble.candidates[BASELINE_SLOT]  # by its own scores
+        # Of each type of spec that EM fits, by its own scores. One may need to grow before it pays.
+        baseline = search.ensemble.candidates[BASELINE_SLOT]
+        self.best: dict[type, Candidate] = {type(baseline.spec): baseline}
         self.gains: list[float] = []  # the stack's, at each step
         self.moves = [_Move(0, False), _Move(3, True), _Move(1.5, True), _Move(0.8, True)]
         self.moves += [_Move(3, False), _Move(1, False)]
@@ -61,7 +63,7 @@ class _Adaptive:
         # Mixtures go second: on rows with many holes, even small ones are slow.
         for spec in sorted(specs[:_FIRST_SPECS], key=lambda it: bool(it.stepwise)):
             self.step(spec, None)
-        mixtures = cycle(spec.stepwise for spec in specs if spec.stepwise)
+        openings = cycle(spec.stepwise for spec in specs if spec.stepwise)
         others = {spec.kind: spec for spec in specs if not spec.stepwise}
         sweep = _FIRST_SWEEP
         while search.remaining > 0 and not self.settled():
@@ -73,10 +75,10 @@ class _Adaptive:
             if move.growth:
                 gain = self.step(*self.near_a_winner(move))
             else:
-                best = self.best_mixture.spec
-                assert best
-                assert best.stepwise
-                gain = self.step(next(mixtures).resized(best.stepwise.components), None)
+                opening = next(openings)
+                if (best := self.best.get(type(opening))) and best.spec and best.spec.stepwise:
+                    opening = opening.resized(best.spec.stepwise.components)
+                gain = self.step(opening, None)
             for other in self.moves:  # gains shrink as the search goes on, so old ones must fade
                 other.gain *= 0.8
             move.gain += gain
@@ -86,16 +88,17 @@ class _Adaptive:
         return len(self.gains) >= _PATIENCE and sum(self.gains[-_PATIENCE:]) < _SETTLED
 
     def step(self, spec: MemberSpec, parent: Candidate | None, share: float = _STEP_SHARE) -> float:
-        """Build and try a candidate. Returns what the stack, or the best mixture, gained."""
+        """Build and try a candidate. Returns what the stack, or the best of its type, gained."""
         search, before = self.search, self.search.ensemble.gain
         search.budget.spend(2e5)
         if (candidate := build(search, spec, parent, max(_FIRST_STEP, share * self.age))) is None:
             return 0.0
         _consider(search, candidate)
         self.gains.append(gain := search.ensemble.gain - before)
-        lead = float((candidate.scores - self.best_mixture.scores).mean())
-        if lead > 0 and spec.stepwise:
-            self.best_mixture, gain = candidate, max(gain, lead)
+        if spec.stepwise:
+            best = self.best.setdefault(type(spec), candidate)
+            if (lead := float((candidate.scores - best.scores).mean())) > 0:
+                self.best[type(spec)], gain = candidate, max(gain, lead)
         return gain
 
     def choose(self) -> _Move:
@@ -109,7 +112,8 @@ class _Adaptive:
         tunable = [bool(it.spec and it.spec.tunable) for it in ensemble.candidates]
         odds = (ensemble.weights + 1e-9) * tunable
         winner = ensemble.candidates[rng.choice(len(odds), p=odds / odds.sum())]
-        winner = self.best_mixture if rng.random() < 0.5 else winner
+        if (draw := 2 * rng.random()) < 1:
+            winner = list(self.best.values())[int(draw * len(self.best))]
         assert winner.spec
         spec = winner.spec.near(self.search.folds.space, move.growth, rng)
         return spec, None if spec.stepwise and not move.inherit else winner

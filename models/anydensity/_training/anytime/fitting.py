@@ -6,13 +6,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from anydensity._anomaly.incidents import Incidents
 from anydensity._anomaly.mode import Mode
 from anydensity._data.ranges import estimate_ranges
 from anydensity._data.schema import Schema
 from anydensity._data.table import Table
 from anydensity._densities.base import Space
 from anydensity._densities.catalog import initial_specs
+from anydensity._densities.tree import TreeSpec
 from anydensity._ensemble.online import OnlineEnsemble
 from anydensity._ensemble.reservoir import Reservoir
 from anydensity._errors import InputError
@@ -25,6 +25,7 @@ from anydensity._training.anytime.budget import Budget, Clock
 from anydensity._training.anytime.sampler import Sampler
 from anydensity._training.anytime.search import Folds, Search, single_best, stacked, uniform
 from anydensity._training.anytime.static import sequence, single_mixture
+from anydensity._training.anytime.weights import resampled, taken_out, weighted
 
 STRATEGIES: dict[str, Callable[[Search], None]] = {
     "adaptive": adaptive,
@@ -34,7 +35,7 @@ STRATEGIES: dict[str, Callable[[Search], None]] = {
     "stacked": partial(sequence, rule=stacked),
 }
 MAX_FOLDS = 20
-MIN_ROWS = 16
+MIN_ROWS = 8
 _MAX_CELLS = 2**22  # of the sample
 _CELLS = 2**19  # for a budget of a second; a longer one goes to larger members too
 _READING_SHARE = 0.6  # of the budget
@@ -67,15 +68,19 @@ class Result:
     complete: bool  # whether the whole table was read
 
 
-def check(options: Options, strategy: str, folds: int | None) -> None:
-    """Refuse what a fit cannot do."""
+def needs_order(options: Options) -> str | None:
+    """An option that only a stream can have, if there is one."""
     ordered = {"--target": options.target, "--key": options.key, "--time": options.time}
     for name, rule in options.rules.items():
         ordered[f"a transform of {name!r}"] = rule.get("transform")
-    for what, given in ordered.items():
-        if given:
-            other = "grid or replay" if what == "--target" else "replay"
-            raise InputError(f"fit learns one density of unordered rows: for {what}, use {other}")
+    return next(filter(ordered.get, ordered), None)
+
+
+def check(options: Options, strategy: str, folds: int | None) -> None:
+    """Refuse what a fit cannot do."""
+    if what := needs_order(options):
+        other = "grid or replay" if what == "--target" else "replay"
+        raise InputError(f"fit learns one density of unordered rows: for {what}, use {other}")
     if strategy not in STRATEGIES:
         raise InputError(f"the strategy is {strategy!r}: expected {', '.join(STRATEGIES)}")
     if folds is not None and folds not in range(1, MAX_FOLDS + 1):
@@ -89,11 +94,15 @@ def fit(
     strategy: str = "adaptive",
     folds: int | None = None,
     on_step: Callable[[Step], None] = lambda _: None,
+    sampling: Options | None = None,
 ) -> Result:
-    """Fit `tables` within `budget`. None among them stands for a wait."""
+    """Fit `tables` within `budget`. None among them stands for a wait.
+
+    `sampling` are the options that `weights.weighted` gave with the table.
+    """
     check(options, strategy, folds)
     cells = _CELLS * min(budget.seconds, budget.seconds**0.5)
-    sampler = Sampler(options, int(min(cells, _MAX_CELLS)))
+    sampler = Sampler(sampling or options, int(min(cells, _MAX_CELLS)))
     profile: list[Step] = []
     preview = min(_PREVIEW, budget.seconds / 10)
 
@@ -117,12 +126,14 @@ def fit(
         return search
 
     def answer_early() -> None:
-        schema, rows = sampler.draw(min(_PREVIEW_ROWS, 2**17 // sampler.width))
-        run(_split(schema, rows, options, budget, 1)[0], budget.elapsed + preview)
+        drawn = taken_out(*sampler.draw(min(_PREVIEW_ROWS, 2**17 // sampler.width)))
+        run(_split(*drawn, options, budget, 1)[0], budget.elapsed + preview)
 
     complete = _read(iter(tables), sampler, budget, answer_early)
-    schema, rows = sampler.draw()
-    split, held_out = _split(schema, rows, options, budget, folds)
+    schema, rows, weights = taken_out(*sampler.draw())
+    split, held_out = _split(schema, rows, weights, options, budget, folds)
+    for j, entry in enumerate(schema.columns[: split.space.numeric]):
+        entry.note(rows, j)
     search = run(split, budget.seconds - min(0.04 * budget.seconds, 0.25), len(held_out))
     learner = _learner(options, schema, search, held_out, sampler.records)
     learner.rejected = dict(sorted(sampler.rejected.items()))
@@ -136,13 +147,15 @@ def fit_table(
     strategy: str,
     folds: int | None,
     clock: Clock | None,
+    weights: Floats | None = None,
 ) -> Learner:
-    """`fit` on one table. With no `clock`, seconds are estimated work."""
+    """`fit` on one table, and any `weights` [n]. With no `clock`, seconds are estimated work."""
     check(options, strategy, folds)
     allowed = seconds(budget)
     if clock:
         warm_up()
-    return fit([table], options, Budget(allowed, clock), strategy, folds).learner
+    table, sampling = (table, None) if weights is None else weighted(table, weights, options)
+    return fit([table], options, Budget(allowed, clock), strategy, folds, sampling=sampling).learner
 
 
 @cache
@@ -155,7 +168,7 @@ def warm_up() -> None:
     assert ensemble
     assert ensemble.reservoir
     sample, rng = ensemble.reservoir.sample(ensemble.pool.space), np.random.default_rng(0)
-    for spec in {spec.kind: spec for spec in initial_specs(sample.space)}.values():
+    for spec in {it.kind: it for it in (*initial_specs(sample.space), TreeSpec(16, 1024))}.values():
         spec.fit(sample, rng, ensemble.pool.slots[-1].member).logpdf(sample.rows)
 
 
@@ -189,8 +202,9 @@ def _read(
 
 
 def _split(
-    schema: Schema, rows: Floats, options: Options, budget: Budget, count: int | None
-) -> tuple[Folds, Floats]:
+    schema: Schema, rows: Floats, weights: Floats | None, options: Options, budget: Budget,
+    count: int | None,
+) -> tuple[Folds, Floats]:  # fmt: skip
     """The folds, and the rows that are held out of them to calibrate alerts and score the fit."""
     declared = schema.declared_resolution(options)
     resolution, gate = estimate_ranges(rows[:, : len(declared)], declared)
@@ -201,11 +215,13 @@ def _split(
     # Every candidate scores the validation rows, so a short budget can afford few.
     affordable = max(256, int(budget.seconds * 2**15 / max(rows.shape[1], 8)))
     held = min(max(len(rows) // 20, min(len(rows) // 8, 256)), _MAX_HELD_OUT, affordable // 4)
-    held_out, rows = rows[:held], rows[held:]
-    count = min(count or (5 if len(rows) < _FEW_ROWS else 1), len(rows))
-    size = min(len(rows), _MAX_VALIDATED, affordable) // count
-    size = size if count > 1 else min(size, len(rows) // 5)
-    return Folds(Space(resolution, schema.sizes), gate, rows, count, size), held_out
+    rest = len(rows) - held
+    count = min(count or (5 if rest < _FEW_ROWS else 1), rest)
+    size = min(rest, _MAX_VALIDATED, affordable) // count
+    size = size if count > 1 else min(size, rest // 5)
+    if weights is not None:
+        rows = resampled(rows, weights[inside], held + size * np.arange(count + 1), options.seed)
+    return Folds(Space(resolution, schema.sizes), gate, rows[held:], count, size), rows[:held]
 
 
 def _learner(
@@ -220,7 +236,7 @@ def _learner(
     estimates = step.estimate(learner, held_out, learn=False)
     context = step.context_of(learner, Table(len(held_out), {}))
     step.detect(learner, held_out, context, estimates, Mode.LEARN)
-    learner.detector.adopt(Incidents(), learner.config.shape)
+    learner.forget_incidents()
     learner.detector.review(ensemble.pool, options)
     step.remember(learner, estimates)
     return learner

@@ -19,6 +19,9 @@ from anydensity._jit.arrays import Floats
 from anydensity._options import Options
 from anydensity._state import clone
 
+# With the seed alone, the keys would be the very numbers that a table simulated from it was made
+# of, and the sample's order would follow its values.
+_SALT = 0x5A3D
 _LONGEST_PERIOD = 65536  # rows between reviews of the fields
 _MAX_LABELS = 16384  # of one field; the commonest of them make its vocabulary
 
@@ -33,7 +36,7 @@ class Sampler:
         self.records = 0
         self.rejected: Counter[str] = Counter()
         self._options, self._cells = options, cells
-        self._rng = np.random.default_rng([options.seed, 0])
+        self._rng = np.random.default_rng([options.seed, _SALT])
         self._schema: Schema | None = None
         self._early: list[dict[str, str]] = []
         self._late: dict[str, list[tuple[float, str]]] = {}  # each value, with its row's key

@@ -74,7 +74,7 @@ class Stepper:
         if found.notices["event"].item():
             table, row = Table.from_records([record]), learner.seen + len(self._records)
             batch = Batch.of(table, self._links.rows, step.context_of(learner, table), row)
-            self._on_events(step.raised_by(learner, batch, found).events)
+            self._on_events(step.raised_by(learner, batch, found, alerts=False).events)
         found.noted[0] = 0
 
     def settle(self) -> None:

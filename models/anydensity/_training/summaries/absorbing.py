@@ -71,6 +71,7 @@ def _note_fields(learner: Learner, summary: Summary, sample: Draw) -> None:
                 entry.vocabulary.wait(record[entry.name])
         else:
             entry.invalid, entry.lowest = entry.invalid + unencoded, min(entry.lowest, lowest)
+            entry.note(codes[:, None], 0)
     readable = sample.merge(summary.unused).in_order()
     novel = Table.from_records([record or {} for record in readable.novel])
     learner.watch.observe(novel, learner.schema, learner.seen - novel.size)

@@ -26,7 +26,9 @@ def learn(states, fields, row, time, season=0.0, factor=1.0):
     d, times = len(fields.resolution), np.array([time])
     out, seasons = Expected.empty(1, d), np.full((1, d, 2), [season, factor], np.float32)
     records = Records(np.array([row]), times, seasons, np.ones(1, bool), FIRST)
-    kernel.estimate(states, fields, records, True, out, Work.empty(d))
+    kernel.estimate(
+        states, fields, records, np.arange(len(records.slots)), True, out, Work.empty(d)
+    )
     return out
 
 

@@ -185,7 +185,7 @@ def test_a_fit_repeats_saves_and_goes_on_learning(tmp_path):
 
 
 def test_p_values_are_calibrated_on_rows_that_were_never_learned():
-    learner = StackedDensity().fit(clusters(40_000), budget=0.5)._learner
+    learner = StackedDensity().fit(clusters(40_000), budget=2)._learner  # holds out 2,000 rows
     assert 0.03 < (learner.score(Table.of(TEST)).p_value < 0.05).mean() < 0.07
 
 
@@ -223,9 +223,17 @@ def test_awkward_tables_get_finite_scores(shape, strategy):
         ({}, {"strategy": "best"}, "expected adaptive, single-mixture"),
         ({}, {"folds": 0}, "from 1 to 20"),
         ({}, {"budget": -1}, "a time above 0"),
-        ({}, {}, "at least 16 records, and there are 10"),
+        ({}, {}, "at least 8 records, and there are 6"),
     ],
 )
 def test_refusals(options, arguments, message):
+    given = {"budget": 1, "strategy": "adaptive", "folds": None, "clock": None} | arguments
     with pytest.raises(ValueError, match=message):
-        StackedDensity(**options).fit(clusters(10), **arguments)
+        fitting.fit_table(Table.of(clusters(6)), Options.of(options), **given)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_table_simulated_from_the_fits_own_seed_is_split_at_random(seed):
+    x = np.random.default_rng(seed).random((1000, 1))
+    model = StackedDensity(seed=seed, budget=0.05).fit(x)
+    assert model.logpdf(np.linspace(0.02, 0.98, 49)[:, None]) == pytest.approx(0, abs=0.5)
