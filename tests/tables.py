@@ -1,6 +1,6 @@
 """Tables as plain records, for comparing."""
 
-from streamer._formats.points import flattened
+from streamer._formats.points import PointRow, flattened, rows_of
 
 
 def records_of(table):
@@ -15,3 +15,8 @@ def records_of(table):
         assert not rows[row], "a rejected row holds no values"
         rows[row] = reason
     return rows
+
+
+def spelled(table):
+    """As text, so that the order of the fields and the sign of a zero count."""
+    return [repr(it) if type(it) is PointRow else it for it in rows_of(table)]

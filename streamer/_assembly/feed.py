@@ -17,15 +17,7 @@ from streamer._assembly.stage import Output, Stage
 from streamer._assembly.survey import Survey, Timed, timed_rows
 from streamer._assembly.unjoined import Unjoined
 from streamer._config.settings import Settings
-from streamer._formats.points import (
-    TIME,
-    Points,
-    PointTable,
-    Rejected,
-    flattened,
-    table_of,
-    time_field,
-)
+from streamer._formats.points import TIME, PointTable, flattened, time_field
 from streamer._sources.base import Delivery, Position, Source, Status
 
 _STRAYS = 8  # ordinary records before a feed's points, such as a test message
@@ -41,6 +33,11 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     width: float = 0.0  # of a join or a window, in seconds
     transforms: dict[str, str] = {}  # of a metric feed, whose series the model cannot tell apart
     learned: Any = None  # the stage's
+
+    @classmethod
+    def of(cls, extra: dict[str, Any]) -> "Recipe":
+        """From a model file's extra data. One that the library wrote has none."""
+        return msgspec.convert(extra.get("feed") or {"kind": "records"}, cls)
 
 
 class Feed:
@@ -160,7 +157,7 @@ class Feed:
         settings, usable = self._settings, table.size - len(table.rejected)
         if self.assembles or not usable or self._rows >= _STRAYS:
             return
-        points = sum(type(it) is Points for it in table.rows) if type(table) is PointTable else 0
+        points = table.size - len(table.others) if type(table) is PointTable else 0
         if settings.window:
             given = None if settings.time_assumed else self.options.time
             if not (name := given or time_field(table)):
@@ -238,10 +235,8 @@ def matching(table: Table, options: Options) -> Table:
     """With the rows that `--where` leaves out rejected."""
     if not (options.where and isinstance(table, PointTable)):
         return select(table, options.where)
-    rows = list(table.rows)
-    for row, reason in select(flattened(table), options.where).rejected.items():
-        rows[row] = Rejected(reason) if reason == FILTERED else rows[row]
-    return table_of(rows)
+    reasons = select(flattened(table), options.where).rejected
+    return table.rejecting({row: it for row, it in reasons.items() if it == FILTERED})
 
 
 def _untransformed(options: Options) -> Options:

@@ -1,28 +1,26 @@
 """Builds records from a metric feed's points: one for each key and window."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import compress, islice
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from anydensity._api.base import Options, base_name
 from anydensity._api.data import label
+from streamer._assembly.gathering import Closed, PointWindow, gather
+from streamer._assembly.records import Record, Values
 from streamer._assembly.selection import Choice, Sampling, Selection
-from streamer._assembly.series import Catalog, History, SeriesReader, Values
-from streamer._assembly.stage import Key, Output
-from streamer._assembly.survey import Timed, timed_rows
-from streamer._assembly.windows import OVERHEAD, Window, Windows
-from streamer._formats.points import TIME, Point, field_name
+from streamer._assembly.series import Catalog, Read, SeriesReader
+from streamer._assembly.stage import Output
+from streamer._assembly.survey import Timed
+from streamer._assembly.windows import Windows
+from streamer._formats.columns import Series
+from streamer._formats.messages import WRONG_FORMAT
+from streamer._formats.points import TIME, PointRow, PointTable, table_of, times_of
 from streamer._sources.base import Delivery
-
-
-class _Points(Window):
-    points: list[Point] = []  # noqa: RUF012
-
-    @property
-    def size(self) -> int:
-        return OVERHEAD + _size(self.points)
 
 
 class _Learned(msgspec.Struct):
@@ -41,10 +39,11 @@ class Assembler:
         clock: Callable[[], float],
     ) -> None:
         self._width, self._options = width, options
-        self._new_windows = partial(Windows, _Points, width, options.max_keys, clock)
+        self._new_windows = partial(Windows, PointWindow, width, options.max_keys, clock)
         self._windows = self._new_windows()
         self._reader = SeriesReader(options.key, width, transforms)
         self._selection = Selection(options)
+        self._due: list[tuple[int, PointWindow]] = []  # each closed one's place in the output
         self._named = {*options.fields, *options.categorical, *options.numeric, options.target}
         self._named -= {*options.key, None}  # tags among these are fields too
 
@@ -58,30 +57,28 @@ class Assembler:
 
     def start(self, rows: list[Timed], out: Output) -> None:
         """Settle names, then kinds, then the choice of fields on the first rows, and add them."""
-        rows = [(origin, points) for origin, points in rows if self._is_timed(origin, points, out)]
-        windows, reader = self._new_windows(), self._reader
-        for origin, points in rows:
-            self._place(windows, points, partial(str, origin))
-        windows.close_all()
-        for window in windows.closed:
-            reader.tell_apart(window.points)
-        for _ in range(2):  # the first pass shows which fields are counters
-            records = [(window.key, self._values(window)) for window in windows.closed]
-            reader.restore({})
-        reader.changed.clear()
-        self._selection.start(records)
+        if rows := _with_times(rows, out):
+            self._settle(rows)
         self.add_timed(rows, out)
 
     def add(self, delivery: Delivery, out: Output) -> None:
-        for row, points in timed_rows(delivery, self._options.timezone, out):
-            self._place(self._windows, points, partial(delivery.origin, row))
-            if self._windows.closed:
-                self._give(out)
+        table, options = delivery.table, self._options
+        if not isinstance(table, PointTable):
+            for at in range(table.size):
+                out.reject(table.rejected.get(at, WRONG_FORMAT), delivery, at)
+            return
+        seconds = times_of(table, None, options.timezone)
+        for row in gather(self._windows, table, seconds, options.key, delivery.origin):
+            if row is None:
+                self._reserve(out)
+            else:
+                reason = "no_time" if table.counts[row] else table.rejected.get(row, WRONG_FORMAT)
+                out.reject(reason, delivery, row)
+        self._give(out)
 
     def add_timed(self, rows: Iterable[Timed], out: Output) -> None:
-        for origin, points in rows:
-            if self._is_timed(origin, points, out):
-                self._place(self._windows, points, partial(str, origin))
+        for _ in self._gather_timed(self._windows, _with_times(rows, out)):
+            self._reserve(out)
         self._give(out)
 
     def wait(self, calm: float, out: Output) -> None:
@@ -93,70 +90,96 @@ class Assembler:
         self._give(out)
 
     def left_out(self) -> dict[str, str]:
-        return self._reader.catalog.notes | self._selection.left_out()
+        return self._reader.notes | self._selection.left_out()
 
     def counters(self) -> list[str]:
         """The names, without tags, of the kept fields that are rates."""
-        meters = self._reader.catalog.meters.items()
-        rates = {field_name(it, name) for it, some in meters for name in some if some[name].counter}
+        meters = self._reader.meters
+        rates = set(compress(meters.names, meters.state["counter"].tolist()))
         return sorted(rates & {*map(base_name, self._selection.choice.kept)})
 
     def learned(self) -> Any:
-        return msgspec.to_builtins(_Learned(self._reader.catalog, self._selection.choice))
+        return msgspec.to_builtins(_Learned(self._reader.catalog(), self._selection.choice))
 
     def export(self) -> Any:
-        own = {"histories": [*self._reader.histories.items()], "sampling": self._selection.sampling}
-        return self._windows.export() | msgspec.to_builtins(own)
+        sampling = msgspec.to_builtins(self._selection.sampling)
+        return self._windows.export() | {"histories": self._reader.export(), "sampling": sampling}
 
     def restore(self, learned: Any, state: Any) -> None:
         known = msgspec.convert(learned, _Learned) if learned else _Learned(Catalog(), Choice())
-        self._reader.catalog, self._selection.choice = known.catalog, known.choice
+        self._reader.use(known.catalog)
+        self._selection.choice = known.choice
         if state:
             self._windows.restore(state)
-            histories = msgspec.convert(state["histories"], list[tuple[Key, History]])
-            self._reader.restore(dict(histories))
+            self._reader.restore(state["histories"])
             self._selection.sampling = msgspec.convert(state["sampling"], Sampling)
 
-    def _is_timed(self, origin: str, points: list[Point], out: Output) -> bool:
-        if points[0].time is None:
-            out.reject_held("no_time", origin, points)
-        return points[0].time is not None
+    def _gather_timed(self, windows: Windows[PointWindow], rows: list[Timed]) -> Iterator[object]:
+        table = table_of([PointRow(points) for _, points in rows])
+        if isinstance(table, PointTable):
+            seconds = np.array([points[0].time for _, points in rows], np.float64)
+            yield from gather(windows, table, seconds, self._options.key, lambda row: rows[row][0])
 
-    def _place(
-        self, windows: Windows[_Points], points: list[Point], origin: Callable[[], str]
-    ) -> None:
-        window = windows.window(key_of(points[0], self._options), points[0].time, origin)
-        window.points += points
-        windows.grew(window, _size(points))
+    def _settle(self, rows: list[Timed]) -> None:
+        windows, reader = self._new_windows(), self._reader
+        for _ in self._gather_timed(windows, rows):
+            pass
+        windows.close_all()
+        closed = Closed.of(windows.closed)
+        for window in range(len(closed.keys)):
+            reader.tell_apart(closed.series(window))
+        for _ in range(2):  # the first pass shows which fields are counters
+            reads = [*self._reads(closed, None)]
+            reader.restore([])
+        self._selection.start(
+            (key, it.records.values(row)) for it in reads for row, key in enumerate(it.keys)
+        )
 
-    def _values(self, window: _Points) -> Values:
-        points = sorted(window.points, key=lambda it: it.time)
-        values = self._reader.values(window.key, points)
-        for point in points if self._named else ():
-            values |= {name: label(it) for name, it in point.tags.items() if name in self._named}
-        return values
+    def _reads(self, closed: Closed, max_keys: int | None) -> Iterator[Read]:
+        first = 0
+        while first < len(closed.keys):
+            read = self._reader.read(closed, first, max_keys)
+            windows = range(first, first := first + len(read.keys))
+            if self._named:
+                labels = [self._labels(closed.series(it)) for it in windows]
+                read = read._replace(records=read.records.with_labels(labels))
+            yield read
 
-    def _give(self, out: Output) -> None:
-        reader, selection, options = self._reader, self._selection, self._options
+    def _labels(self, series: list[Series]) -> dict[str, str | None]:
+        tags = {name: it for one in series for name, it in one.tags if name in self._named}
+        return {name: label(it) for name, it in tags.items()}
+
+    def _reserve(self, out: Output) -> None:
+        """Keep places among the rejected rows for the windows that have closed."""
         for window in self._windows.closed:
-            values = self._values(window)
-            if reader.changed:
-                selection.start_again(reader.changed)
-                reader.changed.clear()
-            values = selection.select(window.key, values, len(reader.histories))
-            if selection.leaving:
-                out.leaving.setdefault(len(out.records), []).extend(selection.leaving)
-                selection.leaving.clear()
-            record = {name: it or None for name, it in zip(options.key, window.key, strict=True)}
-            out.add(record | {TIME: window.number * self._width} | values, window.origin)
-            reader.tidy(options.max_keys, selection.choice.kept)
+            self._due.append((len(out.records), window))
+            out.add(None, window.origin)
         self._windows.closed.clear()
 
+    def _give(self, out: Output) -> None:
+        """Make the records of all the closed windows together."""
+        self._reserve(out)
+        if not self._due:
+            return
+        closed, names = Closed.of([window for _, window in self._due]), self._options.key
+        due, self._due = iter(self._due), []
+        for read in self._reads(closed, self._options.max_keys):
+            records, leaving = self._selection.select(read)
+            for row, (place, window) in enumerate(islice(due, len(read.keys))):
+                context: Values = {TIME: window.number * self._width}
+                key = {name: it or None for name, it in zip(names, window.key, strict=True)}
+                out.records[place] = Record(records, row, key | context)
+                if row in leaving:
+                    out.leaving[place] = leaving[row]
+            self._reader.tidy(self._selection.choice.kept)
 
-def key_of(point: Point, options: Options) -> Key:
-    """Points without the key's tags share the empty key."""
-    return tuple([str(point.tags.get(name, "")) for name in options.key])
 
-
-def _size(points: list[Point]) -> int:
-    return sum([OVERHEAD + len(point.fields) for point in points])
+def _with_times(rows: Iterable[Timed], out: Output) -> list[Timed]:
+    """Rejects the others."""
+    timed = []
+    for origin, points in rows:
+        if points[0].time is None:
+            out.reject_held("no_time", origin, points)
+        else:
+            timed.append((origin, points))
+    return timed

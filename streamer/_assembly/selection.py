@@ -18,11 +18,13 @@ from anydensity._api.data import (
     MAX_FIELDS,
     MAX_NAME_LENGTH,
     OVER_LIMIT,
+    Bools,
     Floats,
     declared_role,
     words_of,
 )
-from streamer._assembly.series import Values
+from streamer._assembly.records import Records, Values
+from streamer._assembly.series import Read
 from streamer._assembly.stage import Key
 
 CONSTANT, NEW = "constant so far", "new, and not yet steadily present"
@@ -55,12 +57,11 @@ class Sampling(msgspec.Struct):
 
 
 class Selection:
-    """`leaving` collects the fields that the model should forget."""
+    """The same records give the same choice, however they are cut."""
 
     def __init__(self, options: Options) -> None:
         self.choice, self.sampling = Choice(), Sampling()
-        self.leaving: list[str] = []
-        self._options = options
+        self._options, self._leaving = options, list[str]()
 
     def start(self, records: Iterable[tuple[Key, Values]]) -> None:
         """Choose from a feed's first records."""
@@ -71,29 +72,68 @@ class Selection:
         least = min(2, max(counts.values(), default=0))
         self._review([*runs.values()], [name for name, n in counts.items() if n >= least], 0)
 
-    def select(self, key: Key, values: Values, keys: int) -> Values:
-        """The kept ones of a record's `values`, in a feed of so many `keys`."""
-        kept, sampling = self.choice.kept, self.sampling
-        sampling.records += 1
-        new = sorted(values.keys() - kept.keys() - self.choice.left_out.keys())
-        for name in new:
-            sampling.new[name] = sampling.new.pop(name, 0) + 1
-        if len(sampling.new) > MAX_LEFT_OUT:
-            sampling.new = dict(list(sampling.new.items())[-MAX_LEFT_OUT // 2 :])
-        self._sample(key, values, any(sampling.new.get(it, 0) >= _STEADY for it in new), keys)
-        chosen = {name: value for name, value in values.items() if name in kept}
-        kept.update(dict.fromkeys(chosen, sampling.records))
-        return chosen
-
-    def start_again(self, bases: Collection[str]) -> None:
-        """These fields have a new meaning, whatever their tags."""
-        self._drop([name for name in self.choice.kept if covers(bases, name)])
-        self.sampling.runs = []
+    def select(self, read: Read) -> tuple[Records, dict[int, list[str]]]:
+        """With only their kept values. Also the fields that the model should forget before rows."""
+        records, sampling, leaving = read.records, self.sampling, {}
+        kept, before = np.zeros(len(records.rows), np.bool_), sampling.records
+        start, new = 0, self._unjudged(records)  # the choice has stood since row `start`
+        for row, (key, keys) in enumerate(zip(read.keys, read.fleets, strict=True)):
+            if row in read.changed:
+                start = self._keep(records, start, row, before, kept)
+                self._start_again(read.changed[row])
+                new = self._unjudged(records)
+            sampling.records += 1
+            wanted = row in new and self._count_new(new[row])
+            if self._sample(key, records, row, wanted, keys):
+                start = self._keep(records, start, row, before, kept)
+                self._review_sample(keys)
+                new = self._unjudged(records)
+            if self._leaving:
+                leaving[row], self._leaving = self._leaving, []
+        self._keep(records, start, len(read.keys), before, kept)
+        return records[kept], leaving
 
     def left_out(self) -> dict[str, str]:
         return dict.fromkeys(self.sampling.new, NEW) | self.choice.left_out
 
-    def _sample(self, key: Key, values: Values, wanted: bool, keys: int) -> None:
+    def _keep(self, records: Records, start: int, stop: int, before: int, kept: Bools) -> int:
+        """Mark the `kept` values of these rows, and return `stop`. `before` records came first."""
+        own = records[span := records.span(start, stop)]
+        last, chosen = np.zeros(len(own.names), np.int64), np.zeros(len(own.names), np.bool_)
+        np.maximum.at(last, own.fields, own.rows)
+        for field, name in own.present().items():
+            if name in self.choice.kept:
+                chosen[field], self.choice.kept[name] = True, before + int(last[field]) + 1
+        kept[span] = chosen[own.fields]
+        return stop
+
+    def _unjudged(self, records: Records) -> dict[int, set[str]]:
+        """By row, the fields that are neither kept nor left out."""
+        choice, fresh = self.choice, np.zeros(len(records.names), np.bool_)
+        found: dict[int, set[str]] = {}
+        for field, name in records.present().items():
+            fresh[field] = name not in choice.kept and name not in choice.left_out
+        own = records[np.flatnonzero(fresh[records.fields])]
+        for row, field in zip(own.rows.tolist(), own.fields.tolist(), strict=True):
+            found.setdefault(row, set()).add(own.names[field])
+        return found
+
+    def _count_new(self, names: set[str]) -> bool:
+        """Returns whether any has come often enough to be judged."""
+        sampling = self.sampling
+        for name in sorted(names):
+            sampling.new[name] = sampling.new.pop(name, 0) + 1
+        if len(sampling.new) > MAX_LEFT_OUT:
+            sampling.new = dict(list(sampling.new.items())[-MAX_LEFT_OUT // 2 :])
+        return any(sampling.new.get(it, 0) >= _STEADY for it in names)
+
+    def _start_again(self, bases: Collection[str]) -> None:
+        """These fields have a new meaning, whatever their tags."""
+        self._drop([name for name in self.choice.kept if covers(bases, name)])
+        self.sampling.runs = []
+
+    def _sample(self, key: Key, records: Records, row: int, wanted: bool, keys: int) -> bool:
+        """Offer a record, in a feed of so many `keys`. Returns whether the sample is complete."""
         sampling = self.sampling
         run = next((run for owner, run in sampling.runs if owner == key), None)
         if run is None:
@@ -103,15 +143,18 @@ class Selection:
                     sampling.begins = max(sampling.begins, sampling.records)
                 sampling.runs.append((key, run := []))
         if run is not None:
-            run.append(values)
+            run.append(records.values(row))
         overdue = sampling.records > sampling.begins + _GONE * keys  # the sampled keys have gone
-        if len(run or ()) >= RUN or (overdue and sampling.runs):
-            runs, sampling.runs = [run for _, run in sampling.runs], []
-            present = dict.fromkeys(name for run in runs for values in run for name in values)
-            steady = [it for it in present if sampling.new.get(it, _STEADY) >= _STEADY]
-            self._review(runs, steady, sampling.records - _GONE * keys)
-            rest = _REST * sum(map(len, runs))  # varied, so that other keys are sampled next
-            sampling.begins = sampling.records + rest + crc32(b"%d" % sampling.records) % rest
+        return len(run or ()) >= RUN or bool(overdue and sampling.runs)
+
+    def _review_sample(self, keys: int) -> None:
+        sampling = self.sampling
+        runs, sampling.runs = [run for _, run in sampling.runs], []
+        present = dict.fromkeys(name for run in runs for values in run for name in values)
+        steady = [it for it in present if sampling.new.get(it, _STEADY) >= _STEADY]
+        self._review(runs, steady, sampling.records - _GONE * keys)
+        rest = _REST * sum(map(len, runs))  # varied, so that other keys are sampled next
+        sampling.begins = sampling.records + rest + crc32(b"%d" % sampling.records) % rest
 
     def _review(self, runs: list[list[Values]], names: list[str], gone: int) -> None:
         """Judge these `names`. Kept fields with no value since record `gone` may give way."""
@@ -145,7 +188,7 @@ class Selection:
             self.sampling.new.pop(name, None)
 
     def _drop(self, names: list[str]) -> None:
-        self.leaving += names
+        self._leaving += names
         self.choice.constants = [name for name in self.choice.constants if name not in names]
         for name in names:
             del self.choice.kept[name]
@@ -172,7 +215,11 @@ def _steps(runs: list[list[Values]], names: list[str]) -> dict[str, Floats]:
     """
     blocks = []
     for run in runs:
-        cells = [[_number(values.get(name)) for name in names] for values in run]
+        cells = [
+            it if type(it) is float else _number(it)
+            for values in run
+            for it in map(values.get, names)
+        ]
         table = np.array(cells).reshape(len(run), len(names))
         filled = np.maximum.accumulate(np.where(table == table, np.arange(len(run))[:, None], 0))
         steps = np.nan_to_num(np.diff(np.take_along_axis(table, filled, 0), axis=0))
@@ -184,9 +231,8 @@ def _steps(runs: list[list[Values]], names: list[str]) -> dict[str, Floats]:
 
 
 def _number(value: object) -> float:
-    if type(value) is str:
-        return float(crc32(value.encode(errors="replace")))
-    return value if type(value) is float else np.nan
+    """That stands for a label, or for no value."""
+    return float(crc32(value.encode(errors="replace"))) if type(value) is str else np.nan
 
 
 def _copies(steps: dict[str, Floats], kept: Collection[str]) -> dict[str, str]:

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 import msgspec
 
-from streamer._formats.points import Rejected, table_of
+from streamer._assembly.records import Record, table_from
+from streamer._formats.points import Rejected
 from streamer._sources.base import Delivery, Position
 
 Key = tuple[str, ...]
@@ -47,10 +48,12 @@ class Output:
 
     def _delivery(self, start: int, stop: int, position: Position) -> Delivery:
         def message(row: int) -> bytes | None:
-            original = self.messages.get(start + row)
-            return original() if original else msgspec.json.encode(self.records[start + row])
+            if original := self.messages.get(start + row):
+                return original()
+            record = self.records[start + row]
+            return msgspec.json.encode(record.as_dict() if type(record) is Record else record)
 
-        table, origin = table_of(self.records[start:stop]), self.origins[start:stop].__getitem__
+        table, origin = table_from(self.records[start:stop]), self.origins[start:stop].__getitem__
         return Delivery(table, position, origin, message, self.leaving.get(start, ()))
 
 

@@ -13,8 +13,9 @@ from anydensity._api.data import label
 from streamer._assembly.selection import RUN
 from streamer._assembly.stage import Output
 from streamer._assembly.windows import MAX_OPEN_VALUES, OVERHEAD
+from streamer._formats.columns import Point
 from streamer._formats.messages import WRONG_FORMAT
-from streamer._formats.points import Point, Points, rows_of, times_of
+from streamer._formats.points import PointRow, rows_of, times_of
 from streamer._sources.base import Delivery
 
 USUAL_INTERVAL = 10.0  # Telegraf's, for a feed in which no series has come twice
@@ -30,12 +31,12 @@ Timed = tuple[str, list[Point]]
 
 def timed_rows(
     delivery: Delivery, timezone: str, out: Output, untimed: bool = False
-) -> Iterator[tuple[int, Points]]:
+) -> Iterator[tuple[int, PointRow]]:
     """Each row of points, with its time in seconds. Rejects the others, and those without one."""
     table = delivery.table
     times = times_of(table, None, timezone).tolist()
     for row, (points, seconds) in enumerate(zip(rows_of(table), times, strict=True)):
-        if type(points) is not Points:
+        if type(points) is not PointRow:
             out.reject(table.rejected.get(row, WRONG_FORMAT), delivery, row)
         elif math.isnan(seconds) and not untimed:
             out.reject("no_time", delivery, row)

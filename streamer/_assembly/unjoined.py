@@ -8,10 +8,11 @@ import msgspec
 
 from anydensity._api.base import Options
 from anydensity._api.data import LARGEST
-from streamer._assembly.counters import Reading, rate_of
+from streamer._assembly.counters import Reading, rate_of, rest_of, rise_of
 from streamer._assembly.stage import Output
 from streamer._assembly.survey import Timed, timed_rows
-from streamer._formats.points import Point, Points, field_name
+from streamer._formats.columns import Point
+from streamer._formats.points import PointRow, field_name
 from streamer._sources.base import Delivery
 
 MAX_READINGS = 2**18
@@ -65,15 +66,16 @@ class Unjoined:
                     and abs(value) < LARGEST
                 ):
                     point.fields[field] = self._transformed(name, point, value)
-        return Points(points).flat()
+        return PointRow(points).flat()
 
     def _transformed(self, name: str, point: Point, value: float) -> float:
         series = repr((name, sorted(point.tags.items())))
         last = self._readings.pop(series, None)
         timed = self._options.time and point.time is not None
         now = point.time if timed else last[0] + 1 if last else 0.0
-        rate = rate_of(last, now, value, math.inf) if last else math.nan
-        self._readings[series] = now, value, rate if rate == rate else 0.0
+        number, rest = float(value), rest_of(value)
+        rate = rate_of(last, now, number, rest, math.inf) if last else math.nan
+        self._readings[series] = now, number, rest, rate if rate == rate else 0.0
         if len(self._readings) > MAX_READINGS:
             self._readings = dict(list(self._readings.items())[MAX_READINGS // 8 :])
-        return rate if self._transforms[name] == "rate" or not last else value - last[1]
+        return rate if self._transforms[name] == "rate" or not last else rise_of(last, number, rest)

@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 
+from anydensity._api.data import Floats
 from streamer._assembly.stage import Key
 
 MAX_OPEN_VALUES = 2_000_000
@@ -20,12 +22,16 @@ OVERHEAD = 8  # a window or a point takes as much memory as this many values
 # Rounds of the other keys after which a key that has stopped gives up its windows: a full one, any
 # one, and one that is ahead of theirs. The first two come before the key would count as silent.
 _ROUNDS_IF_FULL, _ROUNDS, _ROUNDS_IF_AHEAD = 4, 12, 96
+_SLACK = 1e-6  # of a window, since 0.3 / 0.1 is under 3
 
 log = logging.getLogger(__name__)
 
 
 class Window(msgspec.Struct):
-    """One key's rows in one window. A subclass holds their values."""
+    """One key's rows in one window. A subclass holds their values.
+
+    What is not JSON data there has `export` and `restored` to make it so, and back.
+    """
 
     key: Key
     number: int
@@ -42,7 +48,11 @@ _W = TypeVar("_W", bound=Window)
 
 
 def number_of(seconds: float, width: float) -> int:
-    return math.floor(seconds / width + 1e-6)  # 0.3 / 0.1 is under 3
+    return math.floor(seconds / width + _SLACK)
+
+
+def numbers_of(seconds: Floats, width: float) -> Floats:
+    return np.floor(seconds / width + _SLACK)
 
 
 class Windows(Generic[_W]):
@@ -54,7 +64,7 @@ class Windows(Generic[_W]):
         self.closed: list[_W] = []
         self.forced = 0
         self.passed = 0  # windows that a later row of their key has closed
-        self._kind, self._width, self._max_keys, self._clock = kind, width, max_keys, clock
+        self._kind, self.width, self._max_keys, self._clock = kind, width, max_keys, clock
         self._open: dict[tuple[Key, int], _W] = {}  # oldest first
         self._numbers: dict[Key, list[int]] = {}  # of each key's open windows, sorted
         self._touched: dict[tuple[Key, int], float] = {}
@@ -67,17 +77,17 @@ class Windows(Generic[_W]):
     def export(self) -> dict[str, Any]:
         state = {"windows": [*self._open.values()], "last": [*self._last.items()]}
         state["counts"] = [self.passed, self._check_at]
-        return dict(msgspec.to_builtins(state))
+        return dict(msgspec.to_builtins(state, enc_hook=lambda it: it.export()))
 
     def restore(self, state: dict[str, Any]) -> None:
         self.passed, self._check_at = state.get("counts", (0, 0))
         self._last = dict(msgspec.convert(state.get("last", ()), list[tuple[Key, tuple[int, int]]]))
         for window in state["windows"]:
-            self._add(msgspec.convert(window, self._kind))
+            self._add(msgspec.convert(window, self._kind, dec_hook=_restored))
 
     def window(self, key: Key, seconds: float, origin: Callable[[], str]) -> _W:
         """The one for a row, which closes its key's from two windows before. Call `grew` next."""
-        number = number_of(seconds, self._width)
+        number = number_of(seconds, self.width)
         if (window := self._open.get((key, number))) is not None:
             return window
         window = self._add(self._kind(key, number, origin(), passed=self.passed))
@@ -88,9 +98,16 @@ class Windows(Generic[_W]):
             self._close_abandoned(window)
         return window
 
-    def grew(self, window: _W, values: int) -> None:
-        """It has taken a row, and is larger by so many `values`."""
-        window.rows, window.passed = window.rows + 1, self.passed
+    def is_open(self, window: _W) -> bool:
+        return self._open.get((window.key, window.number)) is window
+
+    def has_room(self, window: _W, values: int) -> bool:
+        """Whether it is open, and can take so many `values` without any window closing."""
+        return self._size + values <= MAX_OPEN_VALUES and self.is_open(window)
+
+    def grew(self, window: _W, values: int, rows: int = 1) -> None:
+        """It has taken so many `rows`, and is larger by so many `values`."""
+        window.rows, window.passed = window.rows + rows, self.passed
         self._touched[window.key, window.number] = self._clock()
         self._size += values
         while self._size > MAX_OPEN_VALUES:
@@ -106,7 +123,7 @@ class Windows(Generic[_W]):
             key, number = window.key, window.number
             quiet = min(now - self._touched[key, number], calm)
             complete = self._is_full(window) or number + 2 <= self._numbers[key][-1]
-            if quiet >= QUIET_SECONDS and (complete or quiet >= 2 * self._width):
+            if quiet >= QUIET_SECONDS and (complete or quiet >= 2 * self.width):
                 self._close_through(window)
 
     def close_all(self) -> None:
@@ -152,6 +169,10 @@ class Windows(Generic[_W]):
         if len(self._last) > self._max_keys:
             del self._last[next(iter(self._last))]
         self.closed.append(window)
+
+
+def _restored(kind: Any, data: Any) -> Any:
+    return kind.restored(data)
 
 
 def _by_time(windows: Iterable[_W]) -> list[_W]:

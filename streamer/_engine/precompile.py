@@ -34,6 +34,19 @@ def call_kernels() -> None:
     compile_late_kernels()
     batches.split([batches.Batch(memoryview(b""), 0, 0, False)], [memoryview(b"")])
     alike.decode_alike([b'{"x":1}'], json.decode_singly)
+    _call_metric_kernels()
+
+
+def _call_metric_kernels() -> None:
+    from streamer._assembly.feed import Feed
+    from streamer._config.settings import Settings
+    from streamer._formats import influx, otlp
+    from streamer._formats.packed import Packed
+    from streamer._sources.base import Delivery, Status
+
+    table, _ = influx.decode_scanning(Packed.of([b"m x=1 1700000000\nm x=2 1700000010"]))
+    Feed(Settings()).take(Delivery(table, {}, str), {}, Status(), ended=True)
+    otlp.decode_scanning(Packed.of([b"\n\0"]))
 
 
 def _exit_with_parent() -> None:

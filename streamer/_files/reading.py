@@ -180,7 +180,7 @@ def _is_json(sample: bytes) -> bool:
 
 def _is_line_protocol(sample: bytes) -> bool:
     lines = [it for it in _filled_lines(sample) if not it.lstrip().startswith(b"#")][:SAMPLE_ROWS]
-    return 2 * len(influx.decode(lines)[0].rejected) < len(lines)
+    return 2 * len(influx.decode_singly(lines)[0].rejected) < len(lines)
 
 
 def _table_of_lines(decode: Decoder, comments: bool, block: bytes) -> Table | None:

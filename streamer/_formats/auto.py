@@ -9,7 +9,7 @@ from anydensity._api.data import Table
 from streamer._config.settings import Settings
 from streamer._formats import decoder_for
 from streamer._formats.messages import Decoder
-from streamer._formats.points import concatenated
+from streamer._formats.points import interleaved
 from streamer._formats.sniff import sniff
 
 
@@ -42,8 +42,7 @@ class _AnyFormat:
             table, origins = self._decoder(name)([messages[at] for at in chosen.tolist()])
             tables.append(table)
             places.append(chosen[np.array(origins, int)])
-        order = np.argsort(all_places := np.concatenate(places), kind="stable")
-        return concatenated(tables).take(order), all_places[order].tolist()
+        return interleaved(tables, places)
 
     def _format(self, message: bytes | None) -> str:
         name = sniff(message or b"") or "json"

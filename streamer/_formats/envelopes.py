@@ -4,8 +4,9 @@ import base64
 from typing import Any
 
 from streamer._formats import logical
+from streamer._formats.columns import Point
 from streamer._formats.messages import WRONG_FORMAT
-from streamer._formats.points import TIME, Point, Points, Rejected
+from streamer._formats.points import TIME, PointRow, Rejected
 
 ENVELOPE_KEYS = frozenset({"fields", "metrics", "payload", "resourceMetrics"})
 """An object with none of these keys is a plain record."""
@@ -51,7 +52,7 @@ def _point(value: Any) -> object:
     tags, fields, time = value.get("tags") or {}, value["fields"], value.get("timestamp")
     if {dict, list} & {*map(type, (time, *tags.values(), *fields.values()))}:  # not Telegraf's own
         return tags | {f"{value['name']}.{name}": it for name, it in fields.items()} | {TIME: time}
-    return Points([Point(value["name"], tags, fields, time)])
+    return PointRow([Point(value["name"], tags, fields, time)])
 
 
 def _converted(value: Any, schema: Any) -> Any:

@@ -1,14 +1,26 @@
-"""InfluxDB's line protocol: a point for each line."""
+"""InfluxDB's line protocol: a point for each line.
+
+Large reads go through the kernel in `lines.py`, and the general parser gets what that leaves.
+"""
 
 import re
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
+import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
-from anydensity._api.data import MAX_RECORD_FIELDS, Table
+from anydensity._api.data import MAX_RECORD_FIELDS, Ints, Table
 from streamer._config.settings import Settings
+from streamer._formats.columns import Point, Points, Series, exact_values, nearest, objects
+from streamer._formats.lines import NO_TIME, Lines, room, scan
 from streamer._formats.messages import Decoder, decode_each
-from streamer._formats.points import Point, Points, Rejected
+from streamer._formats.packed import Packed
+from streamer._formats.points import PointRow, Rejected
+from streamer._formats.scanning import Scanned, scan_or_parse, scanning_threads
+from streamer._formats.texts import Texts
+
+_known = WeakValueDictionary[bytes, Series]()  # by outline, while the assembly still holds them
 
 _NAME = rb"(?:[^\\ ,\n]|\\[^\n])++"
 _HEAD = rb"[ \t]*+%s(?:,%s)*+ ++" % (_NAME, _NAME)
@@ -30,7 +42,64 @@ def decoder(settings: Settings) -> Decoder:
 
 
 def decode(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
+    packed = Packed.of(messages)
+    size = int(packed.spans[:, 1].sum())
+    if threads := scanning_threads(size):
+        return decode_scanning(packed, threads)
+    return decode_singly(messages)
+
+
+def decode_singly(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
+    """With the general parser alone."""
     return decode_each(messages, _points)
+
+
+def decode_scanning(packed: Packed, threads: int = 1) -> tuple[Table, list[int]]:
+    """The same, with the kernel on so many `threads`."""
+    return scan_or_parse(packed, threads, _scanned, decode_singly)
+
+
+def _scanned(packed: Packed, chosen: Ints) -> Scanned:
+    spans = packed.spans[chosen]
+    lines, most, size = room(packed.data, spans)
+    out = Lines.empty(lines, most)
+    outlines, tokens = Texts.empty(size, lines), Texts.empty(size, most)
+    count, used = scan(packed.data, spans, out, outlines, tokens)
+    messages, sizes, values = out.messages[:count], out.sizes[:count], out.values[:used]
+
+    known = [*map(_series, outlines.tolist())]
+    widths = np.array([len(it.fields) if it else 0 for it in known], np.int64)
+    wrong = widths[out.outlines[:count]] != sizes  # a bad name, or one that is repeated
+
+    odd = np.flatnonzero(np.isnan(values))
+    cells, codes = objects([*map(_value, tokens.tolist())]), out.tokens[odd]
+    values[odd] = np.array([*map(nearest, cells)], np.float64)[codes]
+    unread = odd[np.array([it is None for it in cells], np.bool_)[codes]]
+    wrong[sizes.cumsum().searchsorted(unread, "right")] = True
+
+    times = out.times[:count]
+    if (times == NO_TIME).any():
+        times = np.where(times == NO_TIME, np.array(None), times)
+    series = objects(known)[out.outlines[:count]]
+    exact = exact_values(sizes, values, lambda place: cells[out.tokens[place]])
+    points = Points(series, times, np.zeros(count), exact, sizes, sizes.cumsum() - sizes, values)
+    sure = np.flatnonzero(~np.isin(messages, messages[wrong]))
+    return Scanned(points[sure], np.ones(len(sure), np.int64), chosen[messages[sure]])
+
+
+def _series(outline: bytes) -> Series | None:
+    series = _known.get(outline)
+    if series is None and type(row := _point(outline)) is PointRow:
+        series = Series.of(row[0])
+        if outline.count(b"=") == len(series.tags) + len(series.fields):
+            _known[outline] = series  # but not the endless outlines that repeat a name
+    return series
+
+
+def _value(token: bytes) -> object:
+    """None if it is not one."""
+    row = _point(b"m v=%b" % token)
+    return row[0].fields["v"] if type(row) is PointRow else None
 
 
 def _points(message: bytes) -> list[object]:
@@ -49,4 +118,4 @@ def _point(line: bytes) -> object:
         return Rejected("bad_utf8")
     except LineFormatError:
         return Rejected("bad_line")
-    return Points([Point(point["measurement"], point["tags"], point["fields"], point["time"])])
+    return PointRow([Point(point["measurement"], point["tags"], point["fields"], point["time"])])

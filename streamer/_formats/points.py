@@ -1,39 +1,24 @@
-"""Points: what metric formats send. `_assembly` builds records from them."""
+"""Tables whose rows are points. `_assembly` builds records from them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Any, Literal
+from itertools import accumulate, pairwise
 
-import msgspec
 import numpy as np
 
 from anydensity._api.data import Column, Floats, Ints, Table, epoch_seconds
+from streamer._formats.columns import Point, Points, ranges
 
 TIME = "timestamp"
 REPEATED_NAME = "repeated_name"
-
-Kind = Literal["unknown", "gauge", "counter", "delta", "lifetime"]
-"""What the sender says of its values. A `lifetime` one, such as a highest ever, is of no use."""
 
 
 class Rejected(str):
     """Stands in a record's place, and is the reason."""
 
 
-class Point(msgspec.Struct, array_like=True, gc=False):
-    """The values of one series at one time. A field named "" is the measurement itself."""
-
-    measurement: str
-    tags: dict[str, Any]
-    fields: dict[str, Any]
-    time: Any  # in any unit, or None
-    kind: Kind = "unknown"
-    start: int = 0  # nanoseconds; since when a counter or a delta has counted, if that is known
-
-
-class Points(list[Point]):
+class PointRow(list[Point]):
     """One row of a metric feed: points with the same tags and time."""
 
     def flat(self) -> dict[str, object] | Rejected:
@@ -53,26 +38,52 @@ def field_name(measurement: str, name: str) -> str:
     return f"{measurement}.{name}" if name else measurement
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PointTable(Table):
-    """`rows` are `Points`, records or `Rejected`. The columns are made only if they are read."""
+    """Row i has the next `counts[i]` of the `points`. Its columns are made only if they are read.
 
-    rows: list[object] = field(default_factory=list)
+    A row with none is in `others`, as a record or `Rejected`.
+    """
+
+    points: Points
+    counts: Ints
+    others: dict[int, object]
+
+    @cached_property
+    def firsts(self) -> Ints:
+        """Each row's first point."""
+        return np.cumsum(self.counts) - self.counts
 
     def slice(self, start: int, stop: int) -> Table:
-        return table_of(self.rows[start:stop])
+        return self.take(np.arange(start, min(stop, self.size)))
 
     def take(self, rows: Ints) -> Table:
-        return table_of([self.rows[row] for row in rows.tolist()])
+        counts = self.counts[rows]
+        others = {at: self.others[int(rows[at])] for at in np.flatnonzero(counts == 0).tolist()}
+        return point_table(self.points[ranges(self.firsts[rows], counts)], counts, others)
+
+    def rejecting(self, reasons: Mapping[int, str]) -> Table:
+        """With these rows rejected too."""
+        counts = self.counts.copy()
+        counts[[*reasons]] = 0
+        others = self.others | {row: Rejected(reason) for row, reason in reasons.items()}
+        return point_table(self.points[ranges(self.firsts, counts)], counts, others)
 
 
 class _FlatColumns(Mapping[str, Column]):
-    def __init__(self, rows: list[object]) -> None:
-        self._rows = rows
+    def __init__(self, points: Points, counts: Ints, others: dict[int, object]) -> None:
+        self._points, self._counts, self._others = points, counts, others
+
+    def rows(self) -> list[object]:
+        points, spans = self._points.singly(), pairwise([0, *self._counts.cumsum().tolist()])
+        return [
+            PointRow(points[start:stop]) if start < stop else self._others[row]
+            for row, (start, stop) in enumerate(spans)
+        ]
 
     @cached_property
     def table(self) -> Table:
-        return table_of([it.flat() if type(it) is Points else it for it in self._rows])
+        return table_of([it.flat() if type(it) is PointRow else it for it in self.rows()])
 
     def __getitem__(self, name: str) -> Column:
         return self.table.columns[name]
@@ -84,14 +95,26 @@ class _FlatColumns(Mapping[str, Column]):
         return len(self.table.columns)
 
 
+def point_table(points: Points, counts: Ints, others: dict[int, object]) -> Table:
+    """A `PointTable`, or without any points an ordinary one."""
+    if not len(points):
+        return table_of([others[row] for row in range(len(counts))])
+    rejected = {row: str(it) for row, it in sorted(others.items()) if type(it) is Rejected}
+    columns = _FlatColumns(points, counts, others)
+    return PointTable(len(counts), columns, rejected, points=points, counts=counts, others=others)
+
+
 def table_of(rows: list[object]) -> Table:
-    """From records, `Points` and `Rejected`."""
+    """From records, `PointRow` and `Rejected`."""
     kinds = set(map(type, rows))
+    if PointRow in kinds:
+        points = Points.of([point for it in rows if type(it) is PointRow for point in it])
+        counts = np.array([len(it) if type(it) is PointRow else 0 for it in rows], np.int64)
+        others = {row: rows[row] for row in np.flatnonzero(counts == 0).tolist()}
+        return point_table(points, counts, others)
     rejected = {}
     if Rejected in kinds:
         rejected = {at: str(it) for at, it in enumerate(rows) if type(it) is Rejected}
-    if Points in kinds:
-        return PointTable(len(rows), _FlatColumns(rows), rejected, rows)
     return Table.from_records(rows, rejected)
 
 
@@ -102,8 +125,8 @@ def flattened(table: Table) -> Table:
 
 def rows_of(table: Table) -> list[object]:
     """What `table_of` takes."""
-    if isinstance(table, PointTable):
-        return table.rows
+    if isinstance(table.columns, _FlatColumns):
+        return table.columns.rows()
     rows: list[object] = [*table.records()]
     for row, reason in table.rejected.items():
         rows[row] = Rejected(reason)
@@ -111,9 +134,22 @@ def rows_of(table: Table) -> list[object]:
 
 
 def concatenated(tables: Sequence[Table]) -> Table:
-    if any(isinstance(table, PointTable) for table in tables):
-        return table_of([*chain.from_iterable(map(rows_of, tables))])
-    return Table.joined(tables)
+    if not (points := [it.points for it in tables if isinstance(it, PointTable)]):
+        return Table.joined(tables)
+    counts, others = [], dict[int, object]()
+    for table, first in zip(
+        tables, accumulate((it.size for it in tables), initial=0), strict=False
+    ):
+        counts.append(table.counts if isinstance(table, PointTable) else np.zeros(table.size, int))
+        own = table.others.items() if isinstance(table, PointTable) else enumerate(rows_of(table))
+        others |= {first + row: it for row, it in own}
+    return point_table(Points.joined(points), np.concatenate(counts), others)
+
+
+def interleaved(tables: Sequence[Table], origins: Sequence[Ints]) -> tuple[Table, list[int]]:
+    """The rows of all `tables` in the order of their messages, which are their `origins`."""
+    order = np.argsort(every := np.concatenate(origins), kind="stable")
+    return concatenated(tables).take(order), every[order].tolist()
 
 
 def time_field(table: Table) -> str | None:
@@ -124,9 +160,10 @@ def time_field(table: Table) -> str | None:
 def times_of(table: Table, name: str | None, timezone: str) -> Floats:
     """Each row's seconds since 1970, or NaN. Points have their own, unless another is named."""
     if isinstance(table, PointTable) and name in (None, TIME):
-        cells = [it[0].time if type(it) is Points else None for it in table.rows]
+        times, filled = np.full(table.size, np.nan), table.counts > 0
         try:
-            return epoch_seconds(np.array(cells, np.float64).reshape(table.size), timezone)
+            times[filled] = table.points.times[table.firsts[filled]].astype(np.float64)
+            return epoch_seconds(times, timezone)
         except (ValueError, TypeError, OverflowError):
             name = TIME
     if name not in table.columns:

@@ -78,12 +78,13 @@ class RecentRecords:
         """With these fields, and room for more keys. The `kept` slots become the first."""
         room = max(len(self._slots) * 3 // 2, len(kept))
         length = int(np.clip(MAX_CELLS // max(room * len(names), 1), SHORTEST, LONGEST))
-        cells, times = np.full((room, length, len(names), 4), np.nan), np.zeros((room, length))
+        cells, times = np.empty((room, length, len(names), 4)), np.zeros((room, length))
         counts, latest = np.zeros(room, np.int64), np.full((room, 2), np.nan)
         new = [place for place, name in enumerate(names) if name in self.names]
         old = [self.names.index(names[place]) for place in new]
         for to, slot in enumerate(kept.tolist()):
             counts[to] = count = len(places := self._places(slot, length))
+            cells[to, :count] = np.nan  # the rest takes no memory until it is written
             cells[to][:count, new] = self._cells[slot, places][:, old]
             times[to, :count], latest[to] = self._times[slot, places], self._latest[slot]
         self.names, self._cells, self._times = list(names), cells, times

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from anydensity._api.base import Options
 from anydensity._api.data import Floats, Ints, Table, key_of
 from anydensity._api.model import Learner
 from anydensity._api.training import shards_of
@@ -19,10 +20,10 @@ from streamer._assembly.feed import Feed, Recipe
 from streamer._assembly.stage import of_keys
 from streamer._assembly.windows import QUIET_SECONDS
 from streamer._config.settings import Settings
+from streamer._formats.columns import Point
 from streamer._formats.points import (
-    Point,
-    Points,
-    Rejected,
+    PointRow,
+    PointTable,
     concatenated,
     rows_of,
     table_of,
@@ -37,7 +38,7 @@ from streamer._spark import sending
 class Piece:
     """What one task has read for one shard."""
 
-    rows: list[object]
+    table: Table
     arrivals: Ints  # [n, 5]
     times: Floats  # [n]
     fronts: dict[str, float]  # of the task's partitions, by `TOPIC/PARTITION`
@@ -61,20 +62,33 @@ def pieces(
     table: Table, arrivals: Ints, learner: Learner, topics: tuple[str, ...], shards: int
 ) -> dict[int, Piece]:
     """One for every shard, so that each runs. Rejected rows are left out."""
-    options, rows = learner.options, rows_of(table)
+    options = learner.options
     times, fronts = times_of(table, options.time, options.timezone), {}
     for topic, partition in np.unique(arrivals[:, 1:3], axis=0).tolist():
         own = (arrivals[:, 1] == topic) & (arrivals[:, 2] == partition)
         times[own], front = believable(times[own])
         fronts[f"{topics[topic]}/{partition}"] = front if front == front else math.inf
-    records: Any = (it[0].tags if type(it) is Points else it for it in rows)
-    owners = shards_of([key_of(it if type(it) is dict else {}, options) for it in records], shards)
-    owners[[type(it) is Rejected for it in rows]] = -1
-    chosen = (np.flatnonzero(owners == shard) for shard in range(shards))
-    return {
-        shard: Piece([rows[it] for it in some], arrivals[some], times[some], fronts, len(rows))
-        for shard, some in enumerate(chosen)
-    }
+    owners = shards_of(_keys(table, options), shards)
+    owners[[*table.rejected]] = -1
+    found = {}
+    for shard in range(shards):
+        some = np.flatnonzero(owners == shard)
+        own = concatenated([table.take(some)])  # a copy, without the other shards' values
+        found[shard] = Piece(own, arrivals[some], times[some], fronts, table.size)
+    return found
+
+
+def _keys(table: Table, options: Options) -> list[str]:
+    """Each row's."""
+    if not isinstance(table, PointTable):
+        return [key_of(it, options) for it in table.records()]
+    keys, filled = np.empty(table.size, object), table.counts > 0
+    series = table.points.series[table.firsts[filled]].tolist()
+    known = {it: key_of(dict(it.tags), options) for it in set(series)}
+    keys[filled] = [*map(known.__getitem__, series)]
+    for row, it in table.others.items():
+        keys[row] = key_of(it if type(it) is dict else {}, options)
+    return [*keys]
 
 
 class ShardFeed:
@@ -107,27 +121,26 @@ class ShardFeed:
 
     def records(self, pieces: Sequence[Piece], topics: tuple[str, ...]) -> Delivery:
         """Those that the batch completes. Rows wait for the partitions that have more to give."""
-        rows = [Points(it.points) if it.points else it.record for it in self._waiting]
-        rows += [row for piece in pieces for row in piece.rows]
+        rows = [PointRow(it.points) if it.points else it.record for it in self._waiting]
+        table = concatenated([table_of(rows), *(piece.table for piece in pieces)])
         earlier = np.array([it.arrival for it in self._waiting], np.int64).reshape(-1, 5)
         arrivals = np.concatenate([earlier, *(piece.arrivals for piece in pieces)])
         times = np.array([it.time for it in self._waiting], np.float64)
         times = np.concatenate([times, *(piece.times for piece in pieces)])
         by_offset = np.lexsort(arrivals[:, :0:-1].T)
-        turns = np.empty(len(rows))
+        turns = np.empty(table.size)
         parts = arrivals[by_offset, 1] << 32 | arrivals[by_offset, 2]
         turns[by_offset] = turns_of(times[by_offset], parts)
         due = turns <= self._horizon(pieces)
-        self._waiting = [
-            _held(rows[it], arrivals[it], times[it]) for it in by_offset if not due[it]
-        ]
+        held = by_offset[~due[by_offset]]
+        self._waiting = [*map(_held, rows_of(table.take(held)), arrivals[held], times[held])]
         order = by_offset[np.argsort(turns[by_offset], kind="stable")]
         order = order[due[order]]
 
         def origin(row: int) -> str:
             return sending.origin(topics, arrivals[order[row]])
 
-        delivery = Delivery(table_of([rows[it] for it in order]), {}, origin)
+        delivery = Delivery(table.take(order), {}, origin)
         found = self._feed.take(delivery, {}, Status(), self._info["ended"])
         if not self._info["behind"]:  # what is complete need not wait for another batch
             self._now = QUIET_SECONDS
@@ -144,5 +157,5 @@ class ShardFeed:
 
 
 def _held(row: Any, arrival: Ints, time: float) -> _Waiting:
-    points, record = (list(row), None) if type(row) is Points else (None, row)
+    points, record = (list(row), None) if type(row) is PointRow else (None, row)
     return _Waiting(arrival.tolist(), None if math.isnan(time) else float(time), points, record)

@@ -106,7 +106,7 @@ def update_shard(
         summary, scored, rejected = shard.summarise(delivery.table, arrivals)
         report = Report(summary, faults=_faults(delivery, rejected))
         shard.extra["feed"] = feed.export()
-        rows, all_rows = sum(len(it.rows) for it in contents), sum(it.whole for it in contents)
+        rows, all_rows = sum(it.table.size for it in contents), sum(it.whole for it in contents)
         whole = summary.records * all_rows // max(rows, 1)
         alerts.latest = np.fmax.reduce([it.latest for it in contents])
         alerts.origin = lambda row: delivery.origin(scored.arrivals[row, -1])

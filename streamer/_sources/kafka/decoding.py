@@ -7,7 +7,7 @@ from dataclasses import replace
 from anydensity._api.data import Table
 from streamer._config.settings import Format, Settings, choices
 from streamer._formats.messages import WRONG_FORMAT, Decoder
-from streamer._formats.points import PointTable, Rejected, table_of
+from streamer._formats.points import PointTable
 from streamer._formats.sniff import sniff
 
 _RUN = 10  # foreign messages in a row that make a problem, once any message has been read
@@ -48,6 +48,5 @@ class CheckedDecoder:
                 log.warning("%s", text if self.problem else f"some {text} to read those")
         wrong = {row: WRONG_FORMAT for row in table.rejected if origins[row] in foreign}
         if isinstance(table, PointTable):
-            rows = [Rejected(wrong[at]) if at in wrong else it for at, it in enumerate(table.rows)]
-            return table_of(rows), origins
+            return table.rejecting(wrong), origins
         return replace(table, rejected=table.rejected | wrong), origins

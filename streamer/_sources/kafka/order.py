@@ -6,9 +6,9 @@ stored: the position stays before it.
 """
 
 import time
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -47,8 +47,8 @@ class Rows:
         return self.reads[row].values[self.indices[row]]
 
     def origin(self, row: int) -> str:
-        part = self.reads[row].parts[self.indices[row]]
-        return f"{label(part)}/{self.offsets[row]}/{self.places[row]}"
+        part = self.reads[row].parts[self.indices.item(row)]
+        return f"{label(part)}/{self.offsets.item(row)}/{self.places.item(row)}"
 
 
 class EventOrder:
@@ -75,10 +75,11 @@ class EventOrder:
                 self.reached[part] = offset
         if not table.size:
             return
-        parts = dict.fromkeys(messages.parts)
+        runs = [(part, len([*run])) for part, run in groupby(messages.parts)]
+        parts = dict.fromkeys(part for part, _ in runs)
         for part in parts:
             self._codes.setdefault(part, len(self._codes))
-        codes = np.fromiter(map(self._codes.__getitem__, messages.parts), np.int64)[sources]
+        codes = np.repeat([self._codes[part] for part, _ in runs], [n for _, n in runs])[sources]
         times = times.copy()
         for part in parts:
             own = codes == self._codes[part]
@@ -113,8 +114,10 @@ class EventOrder:
 
     def far_ahead(self) -> set[Part]:
         """The partitions that should not be read until the others have caught up."""
-        counts = Counter(self._rows.parts.tolist() if self._rows else ())
-        most = MAX_WAITING / max(len(self._codes), 1)
+        if not self._rows:
+            return set()
+        counts = np.bincount(self._rows.parts, minlength=len(self._codes))
+        most = MAX_WAITING / len(self._codes)
         return {it for it, code in self._codes.items() if counts[code] > most} - {self._slowest}
 
     def _awaited(self, behind: Collection[Part], paused: Collection[Part]) -> set[Part]:

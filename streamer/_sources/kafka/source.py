@@ -181,11 +181,15 @@ class KafkaSource:
         """The rows whose turn has come by event time, and the offsets after them."""
         options, order = self._settings.options, self._order
         name = options.time or (time_field(table) if self._settings.window else None)
+        keeps_messages = bool(self._settings.dead_letters)  # they are most of what would wait
+        messages = messages if keeps_messages else replace(messages, values=())
         order.add(messages, table, np.array(sources, int), times_of(table, name, options.timezone))
         rows, reached = order.release(self.behind(order.reached), self._damage.paused)
         if rows is None:
             return Delivery(Table(0, {}), {}, str), reached
-        return Delivery(rows.table, {}, rows.origin, rows.message), reached
+        return Delivery(
+            rows.table, {}, rows.origin, rows.message if keeps_messages else None
+        ), reached
 
     def _withholds(
         self, trial: Trial, messages: Messages, table: Table, origin: Callable[[int], str]

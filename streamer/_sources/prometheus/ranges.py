@@ -3,9 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from streamer._formats.points import Kind, Point, Points
+import numpy as np
+
+from anydensity._api.data import Ints, Table
+from streamer._formats.columns import Kind, Point, Points, Series, objects
+from streamer._formats.points import point_table
 from streamer._sources.prometheus.api import Api, Reply, TooMuch, Unreachable
 
 MAX_STEPS = 10_000  # Prometheus gives a series at most 11,000 points
@@ -16,8 +21,18 @@ _GROWTH = 4
 
 log = logging.getLogger(__name__)
 
-Steps = dict[int, list[Points]]
-"""The rows at each time, in milliseconds."""
+
+class Steps(NamedTuple):
+    """A row for each point, in the order of their `times` [n], which are in milliseconds."""
+
+    table: Table
+    times: Ints
+
+
+class _Samples(NamedTuple):
+    series: Series
+    times: list[float]  # in seconds
+    values: list[float]
 
 
 class Ranges:
@@ -40,42 +55,40 @@ class Ranges:
                 if end == start:
                     raise
                 self._most = self._steps = max((end - start) // self._step // 2, 1)
-        points, asked = sum(map(len, steps.values())), (end - start) // self._step + 1
+        points, asked = steps.table.size, (end - start) // self._step + 1
         self._most = min(1.05 * self._most, MAX_STEPS)  # a limit may have been a passing one
         fitting = asked * _POINTS // max(points, 1)
         self._steps = max(min(_GROWTH * self._steps, fitting, int(self._most)), 1)
         return steps, end + self._step
 
     def _read(self, start: int, end: int) -> Steps:
-        steps: Steps = {}
-        gap, count = None, 0
+        samples: list[_Samples] = []
+        gap = None
         for name, query in sorted(self._queries.items()):
             try:
                 reply = self._api.range(query, start, end, self._step)
             except Unreachable as error:
                 raise type(error)(f"for {name!r}, {error}") from None
             gap = gap or reply.gap
-            count += self._add(steps, name, reply, range(start, end + 1, self._step))
-            if count > _GROWTH * _POINTS and end > start:
+            samples += self._samples(name, reply)
+            if sum(len(it.times) for it in samples) > _GROWTH * _POINTS and end > start:
                 raise TooMuch("its answers hold too many points")
         self._require_whole(gap)
-        return dict(sorted(steps.items()))
+        return _steps(samples, range(start, end + 1, self._step))
 
-    def _add(self, steps: Steps, name: str, reply: Reply, times: range) -> int:
-        """Returns the number of points. Series are sorted, so that a row keeps its place."""
+    def _samples(self, name: str, reply: Reply) -> Iterator[_Samples]:
+        """Series are sorted, so that a row keeps its place."""
         for warning in reply.warnings or ():
             if warning.startswith("PromQL ") and name not in self._warned:
                 self._warned.add(name)
                 log.warning("Prometheus says of %r: %s", name, warning[:300])
-        count = 0
         for series in sorted(reply.series(), key=lambda it: sorted(it.metric.items())):
             kind = "gauge" if name in self._gauges else _kind_of(series.metric.get("__name__", ""))
-            for seconds, text in series.values:
-                if (at := round(1000 * seconds)) in times and math.isfinite(value := _number(text)):
-                    point = Point(name, series.metric, {"": value}, at / 1000, kind)
-                    steps.setdefault(at, []).append(Points([point]))
-                    count += 1
-        return count
+            yield _Samples(
+                Series.of(Point(name, series.metric, {"": None}, None, kind)),
+                [seconds for seconds, _ in series.values],
+                [_number(text) for _, text in series.values],
+            )
 
     def _require_whole(self, gap: str | None) -> None:
         """A partial reply would make hosts look silent, so it is asked for again for a while."""
@@ -89,6 +102,20 @@ class Ranges:
         if "" not in self._warned:
             self._warned.add("")
             log.warning("Prometheus's answers stay partial (%s); reading them as they are", gap)
+
+
+def _steps(samples: list[_Samples], asked: range) -> Steps:
+    """The finite values at the times that were `asked` for."""
+    series = objects([it.series for it in samples]).repeat([len(it.times) for it in samples])
+    times = np.rint(1000 * np.concatenate([[], *(it.times for it in samples)]))
+    values = np.concatenate([[], *(it.values for it in samples)])
+    usable = np.flatnonzero(np.isin(times, asked) & np.isfinite(values))
+    order = usable[times[usable].argsort(kind="stable")]
+    count = len(order)
+    ones, exact = np.ones(count, np.int64), np.full(count, None)
+    seconds = (times[order] / 1000).astype(object)
+    points = Points(series[order], seconds, np.zeros(count), exact, ones, order, values)
+    return Steps(point_table(points, ones, {}), times[order].astype(np.int64))
 
 
 def _kind_of(metric: str) -> Kind:

@@ -6,9 +6,11 @@ import threading
 import time
 from concurrent.futures import Future, wait
 
+import numpy as np
+
 from anydensity._api.base import InputError
+from anydensity._api.data import Table
 from streamer._config.settings import Settings
-from streamer._formats.points import table_of
 from streamer._sources.base import Delivery, Position, Status
 from streamer._sources.prometheus import preset
 from streamer._sources.prometheus.api import Api, Refused, TooMuch, Unreachable
@@ -64,7 +66,7 @@ class PrometheusSource:
     def read(self, timeout: float) -> Delivery | None:
         if not self._told:  # so that a restart has the same history
             self._told = True
-            return self._delivery({})
+            return self._delivery(Steps(Table(0, {}), np.empty(0, np.int64)))
         self._look_ahead()
         if not (self._reading and wait([self._reading], timeout).done):
             time.sleep(0 if self._reading else timeout)
@@ -162,14 +164,11 @@ class PrometheusSource:
         return int(1000 * now) // self._step * self._step
 
     def _delivery(self, steps: Steps) -> Delivery:
-        places = [(at, place) for at, rows in steps.items() for place in range(len(rows))]
-
         def origin(row: int) -> str:
-            at, place = places[row]
-            return f"prometheus/{at / 1000:.15g}/{place}"
+            at = steps.times[row]
+            return f"prometheus/{at / 1000:.15g}/{row - steps.times.searchsorted(at)}"
 
-        table = table_of([row for rows in steps.values() for row in rows])
-        return Delivery(table, {"time": self._next, "history": self._history}, origin)
+        return Delivery(steps.table, {"time": self._next, "history": self._history}, origin)
 
     def _note(self, error: Unreachable | None) -> None:
         problem = error and f"cannot query {self._api.url}: {error}"

@@ -256,6 +256,7 @@ def test_series_that_have_gone_give_way_to_new_ones():
 def test_memory_is_bounded_with_series_that_never_repeat(endless, monkeypatch):
     monkeypatch.setattr("streamer._assembly.series._MAX_METERS", 500)
     monkeypatch.setattr("streamer._assembly.series._IDENTITIES", 500)
+    monkeypatch.setattr("streamer._assembly.series._MAX_NAMES", 500)
     monkeypatch.setattr(selection, "MAX_LEFT_OUT", 500)
 
     def lines(ticks):

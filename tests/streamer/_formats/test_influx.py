@@ -1,9 +1,19 @@
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamer._formats.influx import decode
-from tests.tables import records_of
+from streamer._formats import influx
+from streamer._formats.packed import Packed
+from tests.tables import records_of, spelled
+
+
+def decode(messages):
+    """With the kernel, which must agree with the general parser."""
+    found, expected = influx.decode_scanning(Packed.of(messages)), influx.decode_singly(messages)
+    assert (spelled(found[0]), found[1]) == (spelled(expected[0]), expected[1])
+    return found
 
 
 @pytest.mark.parametrize(
@@ -68,3 +78,44 @@ def test_what_is_written_by_the_rules_is_read_back(name, tags, fields):
     line = f"{','.join(head)} {','.join(body)} 5\n"
     record = tags | {f"{name}.{key}": value for key, value in fields.items()} | {"timestamp": 5}
     assert records_of(decode([line.encode() * 2])[0]) == [record] * 2
+
+
+SOUND = [
+    b"cpu,cpu=cpu0,host=a idle=78.8152610441767,nice=0,tiny=1e-7 1767592800000000000",
+    b"net,host=b sent=26264291454411i,drop=0u,huge=9007199254740993i,debt=-3i 1767592800",
+    b'sys\\ tem,path=C:\\Users,a\\,b=c\\=d up=t,text="85 days, \\"0=1\\" \\\\",x\\ y=-0.5',
+    b"a x=1 1\r\n\nb y=2,z=3\n",
+]
+PIECES = [
+    *(bytes([it]) for it in b' ,="\\\n\r\t\0#-+.019eiutx\xff'),
+    b"",
+    b"\\\\",
+    b",idle=1",
+    b"inf",
+]
+
+
+def damaged(count, seed=0):
+    rng = random.Random(seed)
+    for _ in range(count):
+        message = rng.choice(SOUND)
+        for _ in range(rng.randrange(4)):
+            at = rng.randrange(len(message) + 1)
+            message = message[:at] + rng.choice(PIECES) + message[at + rng.choice([0, 0, 1, 4]) :]
+        yield message[: rng.choice([None] * 7 + [rng.randrange(90)])]
+
+
+def test_the_kernel_agrees_with_the_parser_on_damaged_lines_with_any_number_of_threads():
+    messages = [*damaged(4000), None]
+    table, origins = decode(messages)
+    assert 1000 < len(table.rejected) < 3000
+    threaded, same = influx.decode_scanning(Packed.of(messages), threads=3)
+    assert (spelled(threaded), same) == (spelled(table), origins)
+
+
+def test_sound_lines_do_not_need_the_parser_one_by_one(monkeypatch):
+    parsed, parse = [], influx.parse_line
+    monkeypatch.setattr(influx, "parse_line", lambda line: parsed.append(line) or parse(line))
+    table, _ = influx.decode_scanning(Packed.of(SOUND * 100))
+    assert (table.size, table.rejected) == (500, {})
+    assert len(parsed) == 5 + 3  # outlines and tokens

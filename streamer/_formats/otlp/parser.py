@@ -1,4 +1,4 @@
-"""OTLP metrics, as protobuf or JSON: a row for each resource, set of attributes and time."""
+"""Reads any OTLP message with the generated parser, and makes an object for each point."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -13,40 +13,36 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import (
 )
 
 from anydensity._api.data import MAX_RECORD_FIELDS, Table
-from streamer._config.settings import Settings
-from streamer._formats.messages import Decoder, decode_each
-from streamer._formats.points import Kind, Point, Points, Rejected
+from streamer._formats.columns import Kind, Point
+from streamer._formats.messages import decode_each
+from streamer._formats.points import PointRow, Rejected
 
-_MAX_VALUES = 2_000_000  # in a message's records, each of which repeats its resource's attributes
+MAX_VALUES = 2_000_000  # in a message's records, each of which repeats its resource's attributes
 _SCALARS = ("string_value", "bool_value", "int_value", "double_value")
 
 
-def decoder(settings: Settings) -> Decoder:
-    return decode
-
-
-def decode(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
+def decode_singly(messages: Sequence[bytes | None]) -> tuple[Table, list[int]]:
     return decode_each(messages, _records)
 
 
 def _records(message: bytes) -> list[object]:
     if (data := _parse(message)) is None:
         return [Rejected("bad_otlp")]
-    rows: dict[object, Points] = {}
+    rows: dict[object, PointRow] = {}
     size, stale = 0, False
     for resource in data.resource_metrics:
-        shared = _attributes(resource.resource.attributes)
+        shared = attributes_of(resource.resource.attributes)
         if len(shared) > MAX_RECORD_FIELDS:
             return [Rejected("too_many_fields")]
         metrics = (metric for scope in resource.scope_metrics for metric in scope.metrics)
         owner = frozenset(shared.items())
-        for name, values, kind, point in chain.from_iterable(map(_measured, metrics)):
-            if point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
+        for name, values, kind, point in chain.from_iterable(map(measured, metrics)):
+            if is_stale(point):
                 stale = True
                 continue
-            own, time = _attributes(point.attributes), point.time_unix_nano or None
-            row = rows.setdefault((owner, frozenset(own.items()), time), Points())
-            if not row and (size := size + len(shared) + len(own)) > _MAX_VALUES:
+            own, time = attributes_of(point.attributes), point.time_unix_nano or None
+            row = rows.setdefault((owner, frozenset(own.items()), time), PointRow())
+            if not row and (size := size + len(shared) + len(own)) > MAX_VALUES:
                 return [Rejected("too_large")]
             tags = row[0].tags if row else shared | own
             row.append(Point(name, tags, values, time, kind, point.start_time_unix_nano))
@@ -68,12 +64,22 @@ def _parse(message: bytes) -> Any:
         return None
 
 
-def _attributes(pairs: Iterable[Any]) -> dict[str, object]:
-    kinds = ((pair, pair.value.WhichOneof("value")) for pair in pairs)
-    return {pair.key: getattr(pair.value, kind) for pair, kind in kinds if kind in _SCALARS}
+def attributes_of(pairs: Iterable[Any]) -> dict[str, object]:
+    found = {}
+    for pair in pairs:
+        value = pair.value
+        if text := value.string_value:  # as most are, which is quicker than asking for the kind
+            found[pair.key] = text
+        elif (kind := value.WhichOneof("value")) in _SCALARS:
+            found[pair.key] = getattr(value, kind)
+    return found
 
 
-def _measured(metric: Any) -> Iterator[tuple[str, dict[str, Any], Kind, Any]]:
+def is_stale(point: Any) -> bool:
+    return bool(point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK)
+
+
+def measured(metric: Any) -> Iterator[tuple[str, dict[str, Any], Kind, Any]]:
     """The name, the values and their kind, and the data point."""
     if not (shape := metric.WhichOneof("data")):
         return
@@ -81,7 +87,7 @@ def _measured(metric: Any) -> Iterator[tuple[str, dict[str, Any], Kind, Any]]:
     delta = getattr(data, "aggregation_temporality", None) == AGGREGATION_TEMPORALITY_DELTA
     for point in data.data_points:
         for values, kind in _values(shape, data, delta, point):
-            if values or point.flags & DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK:
+            if values or is_stale(point):
                 yield metric.name, values, kind, point
 
 
