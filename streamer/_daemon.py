@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from anydensity._api.base import InputError
@@ -13,6 +14,7 @@ from streamer._config.settings import Endpoint, Settings, token
 from streamer._engine.checkpoint import StateFolder
 from streamer._engine.loop import Engine, UnsavedError
 from streamer._engine.replica import Replica, SnapshotSource
+from streamer._engine.saved import open_model
 from streamer._engine.view import View
 from streamer._http import server
 from streamer._http.app import create_app
@@ -33,6 +35,7 @@ from streamer._sources.prometheus.source import PrometheusSource
 _NOT_FOR_REPLICAS = (
     "source",
     "state",
+    "model",
     "save",
     "publish",
     "alerts",
@@ -52,13 +55,14 @@ def run(
     `source` takes the place of the one that the settings name, and `kind` makes the engine.
     """
     with ExitStack() as stack:
+        settings, saved = open_model(settings) if settings.model else (settings, None)
         topics = topics_of(settings)
         tls = server.tls(settings.tls_cert, settings.tls_key)
         listener, access = server.bind(settings.listen, token(), settings.no_token)
         stack.enter_context(listener)
         source = stack.enter_context(closing(source or _open_source(settings, topics)))
         outputs = Outputs(topics, stack, incidents_file(settings))
-        service = _assemble(settings, source, outputs, stack, kind)
+        service = _assemble(settings, source, outputs, stack, partial(kind, saved=saved))
         engine, inbox = service.engine, source if isinstance(source, HttpSource) else None
 
         def stop() -> None:

@@ -81,11 +81,9 @@ def score(
 
 def _recipe(extra: dict[str, Any], settings: Settings, options: Options) -> "Recipe":
     """How the model's records were made, unless the settings say otherwise."""
-    import msgspec
-
     from streamer._assembly.feed import Recipe
 
-    recipe = msgspec.convert(extra.get("feed") or {"kind": "records"}, Recipe)
+    recipe = Recipe.of(extra)
     if (settings.join or settings.window) and not options.time:
         raise InputError("--join and --window need a model that was learned with --time")
     kind = "events" if settings.window else recipe.kind

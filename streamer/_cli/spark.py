@@ -45,6 +45,7 @@ def _refuse_unsupported(settings: Settings) -> None:
         raise InputError("spark needs --state DIR, for its checkpoints and the model's")
     unsupported = {
         "--target": options.target,
+        "--model": settings.model,
         "--replica-of": settings.replica_of,
         f"--alert-rate {options.alert_rate}": options.alerts.per_second,
         "--memory without --key": options.memory and not options.key,

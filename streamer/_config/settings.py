@@ -96,6 +96,7 @@ class Serving:
     max_series: int = option(
         3000, "Keys' fields to give in the metrics (default {default}).", "N", parse=_count
     )
+    model: str | None = option(None, "Start from this saved model, if there is no state.", "MODEL")
     save: str | None = option(None, "Write the model to this file at exit.", "MODEL")
 
 

@@ -100,18 +100,17 @@ class StateFolder:
             return None
         saved, recipe = checkpoint.learner.options, checkpoint.bookmark.recipe
         options, wanted = feed.wanted(saved, recipe)
-        if not self.matches(_binding(saved, recipe), _binding(options, wanted)):
+        if why := mismatch(saved, recipe, options, wanted):
+            self._refuse(why)
             return None
-        same = {name: getattr(saved, name) for name in _BINDING_OPTIONS}
-        checkpoint.learner.reconfigure(Options(**vars(options) | same))
+        adopt(checkpoint.learner, options)
         return checkpoint
 
     def matches(self, saved: dict[str, str], now: dict[str, str]) -> bool:
         """Whether the state may be kept. If not, it has been archived, or this raises."""
-        keys = [key for key in saved | now if saved.get(key) != now.get(key)]
-        if keys:
-            self._refuse(f"was made with {_phrase(saved, keys)}, not {_phrase(now, keys)}")
-        return not keys
+        if why := _difference(saved, now):
+            self._refuse(why)
+        return not why
 
     def save(self, learner: Learner, bookmark: Bookmark) -> bool:
         """Write a checkpoint. A failure, such as a full disk, harms none of the earlier ones."""
@@ -202,6 +201,22 @@ def _bookmark(path: Path, extra: dict[str, Any]) -> Bookmark:
         if not (unknown := bookmark.parts.keys() - _PARTS):
             return bookmark
     raise NewerFormatError.holding(str(path), min(unknown))
+
+
+def adopt(learner: Learner, options: Options) -> None:
+    """Have it take those `options` that its state does not depend on."""
+    same = {name: getattr(learner.options, name) for name in _BINDING_OPTIONS}
+    learner.reconfigure(Options(**vars(options) | same))
+
+
+def mismatch(saved: Options, recipe: Recipe, options: Options, wanted: Recipe) -> str:
+    """How a saved model's options and recipe rule out the others, if they do."""
+    return _difference(_binding(saved, recipe), _binding(options, wanted))
+
+
+def _difference(saved: dict[str, str], now: dict[str, str]) -> str:
+    keys = [key for key in saved | now if saved.get(key) != now.get(key)]
+    return f"was made with {_phrase(saved, keys)}, not {_phrase(now, keys)}" if keys else ""
 
 
 def _binding(options: Options, recipe: Recipe) -> dict[str, str]:

@@ -26,6 +26,7 @@ from streamer._assembly.feed import Feed
 from streamer._engine.checkpoint import Bookmark, StateFolder
 from streamer._engine.feedlog import FeedLog
 from streamer._engine.history import SnapshotHistory
+from streamer._engine.saved import Saved
 from streamer._engine.shedding import Shedder
 from streamer._engine.view import View
 from streamer._engine.watchdog import Watchdog
@@ -60,7 +61,7 @@ class Engine:
     `finite` says that nothing follows the source's end, so warm-up ends there too. `on_scores`
     gets every delivery that has rows, and `on_view` every new view, on the engine's thread.
     Both the learner and `on_scores` see the records that the `feed` makes of the source's rows.
-    `shed` thins learning while the source lags.
+    `shed` thins learning while the source lags. Without a checkpoint, it starts from `saved`.
     `on_connect` is called once the state is accepted, before the parts are restored, and
     `on_start` after that. Nothing is read while `may_read` gives False, and all else goes on.
     `on_read` follows every read, even an empty one, and `before_learning` comes within each.
@@ -79,6 +80,7 @@ class Engine:
         finite: bool = True,
         shed: bool = False,
         state: StateFolder | None = None,
+        saved: Saved | None = None,
         checkpoint_every: float = 10.0,
         on_scores: Callable[[Delivery, Scores], None] = lambda delivery, scores: None,
         on_view: Callable[[View], None] = lambda view: None,
@@ -106,8 +108,8 @@ class Engine:
         self._waiting: list[tuple[Future[Any], Future[bool]]] = []
         self._changes: list[tuple[Callable[[Learner], None], Future[None]]] = []
         self._waiting_lock = threading.Lock()
-        self._restored = state.restore(feed) if state else None
-        self.learner = self._restored.learner if self._restored else Learner(feed.options)
+        self._restored, self._saved = state.restore(feed) if state else None, saved
+        self.learner = self._restored.learner if self._restored else self._first_learner()
         self.history = SnapshotHistory(state.path if state else None)
         self.view = self._view()
 
@@ -128,7 +130,7 @@ class Engine:
                 self.feed.resume(self.learner.options, recipe, parts.get("join"))
                 log.info("resuming after %d records", self.learner.records)
             else:
-                self.learner = Learner(self.feed.options)
+                self.learner = self._first_learner()
                 self.history = SnapshotHistory(self.state.path)
             self.view = self._view()
         self._on_connect()
@@ -136,8 +138,16 @@ class Engine:
             if name in self._parts:
                 self._parts[name].restore(saved)
         self.source.seek(dict(self._position))
-        self._identity, self._restored = identity, None
+        self._identity, self._restored, self._saved = identity, None, None
         return True
+
+    def _first_learner(self) -> Learner:
+        if self._saved is None:
+            return Learner(self.feed.options)
+        learner, recipe = self._saved
+        self.feed.resume(learner.options, recipe)
+        log.info("starting from a model of %d records", learner.records)
+        return learner
 
     def run(self, *, until_end: bool = False) -> None:
         """Learn until `stop`, or the source's end; then publish and checkpoint what was learned.
