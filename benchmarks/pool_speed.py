@@ -20,11 +20,10 @@ from anydensity._data.table import Table
 from anydensity._model.learner import Learner
 from anydensity._options import Options
 from anydensity._storage import modelfile
-from benchmarks.fleet import hosts
 from benchmarks.forest import forest_scores
 
 RECORDS = 4_000_000
-SINGLES, CHUNK, FRAME = 40_000, 2000, 4096
+SINGLES, CHUNK = 40_000, 2000
 
 
 def one_by_one(model, records):
@@ -88,6 +87,7 @@ def beside_peers(frame):
             f"| {count:,} | {whole:.2f} | {theirs:.1f} | {theirs / whole:.1f} | {log_density:.2f} "
             f"| {cells} | {size:.1f} MB |"
         )
+    mature = theirs / whole
     print("\n| `score_one` plus `learn_one`, after | µs each | river's | × |\n|--:|--:|--:|--:|")
     for before in len(frame), 0:
         model, times = StackedDensity(), []
@@ -97,53 +97,13 @@ def beside_peers(frame):
             trees.time_chunk()
         ours, theirs = np.mean(times), trees.mean()
         print(f"| {before:,} records | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} |")
-
-
-def on_frames(vms):
-    """As a program uses it: from an empty model, `score_many` and then `learn_many` on frames."""
-    print("\n| From an empty model | µs each | river's | × |\n|---|--:|--:|--:|")
-    values = vms.iloc[:, 4:12]
-    gaps = np.random.default_rng(0).random(values.shape) < 0.1
-    roles = {"key": "vm", "time": "Timestamp [ms]"}
-    trees = Trees(values[:SINGLES].to_dict("records"))
-    for name, frame, options in (
-        ("Complete records", values, {}),
-        ("A tenth of the values missing", values.mask(gaps), {}),
-        ("With key and time", values.join(vms[[*roles.values()]]), roles),
-    ):
-        StackedDensity(**options).learn_many(frame[:20_000])  # loads the kernels
-        model, seconds = StackedDensity(**options), 0.0
-        for number, start in enumerate(range(0, len(frame), FRAME)):
-            began = time.process_time()
-            model.score_many(part := frame[start : start + FRAME])
-            model.learn_many(part)
-            seconds += time.process_time() - began
-            if number % 4 == 0:
-                trees.time_chunk()
-        ours, theirs = seconds / len(frame) * 1e6, trees.mean()
-        print(f"| {name} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.1f} |")
-
-
-def growth():
-    print("\n| Simulated stream of 400,000 records | µs each | Model |\n|---|--:|--:|")
-    rng, count = np.random.default_rng(0), RECORDS // 10
-    tables = {
-        f"{d} fields": (Table.of(rng.normal(size=(count, d)) @ rng.normal(size=(d, d))), None)
-        for d in (8, 80)
-    }
-    tables |= {f"8 fields, {n:,} keys": (hosts(n, count // n), "host") for n in (1000, 10_000)}
-    for name, (table, key) in tables.items():
-        learner, stages, _ = stream(table, count, key=key)
-        size = len(modelfile.dumps(learner)) / 1e6
-        print(f"| {name} | {stages['all'] / count * 1e6:.2f} | {size:.1f} MB |")
+    return mature
 
 
 def report(data):
+    """Prints its tables, and returns a mature model's ratio to river's trees."""
     with threadpool_limits(1):
-        vms = pd.read_csv(data / "data/bitbrains_vms.csv.gz")
-        beside_peers(vms.iloc[:, 4:12])
-        on_frames(vms)
-        growth()
+        return beside_peers(pd.read_csv(data / "data/bitbrains_vms.csv.gz").iloc[:, 4:12])
 
 
 if __name__ == "__main__":
