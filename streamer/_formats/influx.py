@@ -1,6 +1,6 @@
 """InfluxDB's line protocol: a point for each line.
 
-Large reads go through the kernel in `lines.py`, and the general parser gets what that leaves.
+Large reads go through the kernel in `lines.py`, and `line_parser.py` gets what that leaves.
 """
 
 import re
@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
 import numpy as np
-from line_protocol_parser import LineFormatError, parse_line
 
-from anydensity._api.data import MAX_RECORD_FIELDS, Ints, Table
+from anydensity._api.data import Ints, Table
 from streamer._config.settings import Settings
-from streamer._formats.columns import Point, Points, Series, exact_values, nearest, objects
+from streamer._formats.columns import Points, Series, exact_values, nearest, objects
+from streamer._formats.line_parser import parse_line, parse_value
 from streamer._formats.lines import NO_TIME, Lines, room, scan
 from streamer._formats.messages import Decoder, decode_each
 from streamer._formats.packed import Packed
@@ -24,7 +24,6 @@ _known = WeakValueDictionary[bytes, Series]()  # by outline, while the assembly 
 
 _NAME = rb"(?:[^\\ ,\n]|\\[^\n])++"
 _HEAD = rb"[ \t]*+%s(?:,%s)*+ ++" % (_NAME, _NAME)
-_TAGGED = re.compile(rb"(?:[^\\ ]++|\\++ ?)*+")
 _KEY = rb'(?:[^\\ ,="\n]|\\[^\n])++='
 START = re.compile(rb'(?![\[{"#])%s%s[-"\d.tTfF]' % (_HEAD, _KEY))
 """Matches the beginning of a point."""
@@ -98,8 +97,10 @@ def _series(outline: bytes) -> Series | None:
 
 def _value(token: bytes) -> object:
     """None if it is not one."""
-    row = _point(b"m v=%b" % token)
-    return row[0].fields["v"] if type(row) is PointRow else None
+    try:
+        return parse_value(token.decode())
+    except UnicodeDecodeError:
+        return None
 
 
 def _points(message: bytes) -> list[object]:
@@ -109,13 +110,8 @@ def _points(message: bytes) -> list[object]:
 
 
 def _point(line: bytes) -> object:
-    head = _TAGGED.match(line) if len(line) > 4 * MAX_RECORD_FIELDS else None
-    if head and head[0].count(b",") > MAX_RECORD_FIELDS:  # the parser is quadratic in the tags
-        return Rejected("too_many_fields")
     try:
-        point = parse_line(line.decode())  # given bytes that are not UTF-8, the parser crashes
+        point = parse_line(line.decode())
     except UnicodeDecodeError:
         return Rejected("bad_utf8")
-    except LineFormatError:
-        return Rejected("bad_line")
-    return PointRow([Point(point["measurement"], point["tags"], point["fields"], point["time"])])
+    return point if isinstance(point, Rejected) else PointRow([point])

@@ -26,7 +26,7 @@ _LONGEST_HEAD = 2048  # bytes; a longer one may have too many tags
 
 
 class Lines(NamedTuple):
-    """What `scan` writes. A line's values are in the general parser's order, the last first."""
+    """What `scan` writes."""
 
     messages: Ints  # [lines]
     outlines: Ints  # [lines]
@@ -133,10 +133,6 @@ def _line(
         used, last, before = used + size + 2, last + 1, _COMMA
     if last == first:
         return -1
-    for step in range((last - first) // 2):
-        left, right = first + step, last - 1 - step
-        out.values[left], out.values[right] = out.values[right], out.values[left]
-        out.tokens[left], out.tokens[right] = out.tokens[right], out.tokens[left]
     out.outlines[line], out.sizes[line] = numbered(outlines, used), last - first
     out.times[line], at = _ending(data, at, end)
     return at

@@ -1,10 +1,14 @@
 import random
+import re
+import sys
 
+import line_protocol_parser
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamer._formats import influx
+from streamer._formats.line_parser import parse_line
 from streamer._formats.packed import Packed
 from tests.tables import records_of, spelled
 
@@ -28,6 +32,14 @@ def decode(messages):
         (r"disk,path=C:\Users x=1", {"path": "C:\\Users", "disk.x": 1}),
         ("m,t=🍭 é=1 -5\r", {"t": "🍭", "m.é": 1, "timestamp": -5}),
         ("m x=1 0", {"m.x": 1, "timestamp": 0}),
+        ('m s="a "b" c"', {"m.s": 'a "b" c'}),
+        ("m x=1,x=2", {"m.x": 2}),
+        ("m x=5e-324,y=1e-400", {"m.x": 5e-324, "m.y": 0}),
+        ("m x=1e400", "bad_line"),
+        ("m x=1 9223372036854775807", "bad_line"),
+        ("m,t=1,t=2 x=1", "bad_line"),
+        ("m x=１", "bad_line"),
+        ("m x=1_0", "bad_line"),
         ("m", "bad_line"),
         ("m,t=1", "bad_line"),
         ("m x=", "bad_line"),
@@ -118,4 +130,44 @@ def test_sound_lines_do_not_need_the_parser_one_by_one(monkeypatch):
     monkeypatch.setattr(influx, "parse_line", lambda line: parsed.append(line) or parse(line))
     table, _ = influx.decode_scanning(Packed.of(SOUND * 100))
     assert (table.size, table.rejected) == (500, {})
-    assert len(parsed) == 5 + 3  # outlines and tokens
+    assert len(parsed) == 5  # the outlines
+
+
+def by_the_peer(line):
+    try:
+        point = line_protocol_parser.parse_line(line)
+    except (line_protocol_parser.LineFormatError, ValueError):
+        return "bad_line"
+    return point["measurement"], point["tags"], point["fields"], point["time"]
+
+
+def test_the_parser_agrees_with_an_independent_one_on_damaged_lines():
+    lines = [it.decode(errors="ignore").strip() for it in damaged(20_000, seed=1)]
+    # The peer skips comments, takes a repeated field's first value, and refuses an underflow.
+    lines = [it for it in lines if not re.search(r"(?s)^#|idle=.*idle=|e-\d{3}", it)]
+    points = [*map(parse_line, lines)]
+    found = [
+        it if it == "bad_line" else (it.measurement, it.tags, it.fields, it.time) for it in points
+    ]
+    assert 5000 < found.count("bad_line") < 15_000
+    assert found == [*map(by_the_peer, lines)]
+
+
+def test_fields_come_in_the_order_that_they_are_written():
+    [record] = records_of(decode([b"m,b=1,a=2 z=1,x=t,y=3i"])[0])
+    assert [*record] == ["b", "a", "m.z", "m.x", "m.y"]
+
+
+def test_names_are_not_interned():
+    """From Python 3.12 on, a feed whose names never repeat would then grow without end."""
+    point = parse_line("m,tag_seen_once=a field_seen_once=1")
+    for name in [*point.tags, *point.fields]:
+        assert sys.intern(name[:1] + name[1:]) is not name
+
+
+def test_a_line_with_too_many_tags_is_rejected():
+    def tagged(count):
+        return "m" + "".join(f",t{n}=a" for n in range(count)) + " x=1"
+
+    assert len(parse_line(tagged(1024)).tags) == 1024
+    assert parse_line(tagged(1025)) == "too_many_fields"
