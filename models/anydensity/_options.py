@@ -12,7 +12,7 @@ from anydensity._errors import InputError, TimeNeededError
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _RULES = {"direction": ("up", "down"), "transform": ("rate", "change"), "min_change": ()}
-_NAME = re.compile(r'(?:\{(?:"(?:[^"\\]|\\.)*+"|[^{}"])*+\}|[^,])++')
+_NAME = re.compile(r'(?>\{(?>"(?>[^"\\]|\\.)*+"|[^{}"])*+\}|[^,])++')
 MAX_KEYS = 10_000_000
 
 

@@ -58,16 +58,16 @@ class DelimitedReader:
         self._as_text = as_text
         self._held = ""  # lines from a record whose quote is still open
         sep = re.escape(layout.separator)
-        cell = rf'(?:"(?:[^"\n{_UNDECODED}]++|"")*+"|(?![ \t]*+")[^{sep}\n{_UNDECODED}]*+)'
+        cell = rf'(?:"(?>[^"\n{_UNDECODED}]++|"")*+"|(?![ \t]*+")[^{sep}\n{_UNDECODED}]*+)'
         if layout.separator == "\t":
             cell = cell.replace(r"[ \t]", " ")
         line = rf"(?![^\S{sep}\n]*+\n){cell}(?:{sep}{cell}){{{len(layout.names) - 1}}}\n"
-        self._regular = re.compile(f"(?:{line})*+").match
+        self._regular = re.compile(f"(?>{line})*+").match
         pad = rf"[^\S{sep}\n]*+"
-        inside = rf'(?:[^"\n]++|"")*+(?:\n(?:[^"\n]++|"")*+){{0,{MAX_CELL_LINES}}}+'
+        inside = rf'(?>[^"\n]++|"")*+(?>\n(?>[^"\n]++|"")*+){{0,{MAX_CELL_LINES}}}+'
         cell = rf'{pad}(?:"{inside}"{pad}|(?!")[^{sep}\n]*+)'
-        self._record = re.compile(rf"{cell}(?:{sep}{cell})*+\n").match
-        self._open = re.compile(rf'(?:{cell}{sep})*+{pad}"{inside}\Z').match
+        self._record = re.compile(rf"{cell}(?>{sep}{cell})*+\n").match
+        self._open = re.compile(rf'(?>{cell}{sep})*+{pad}"{inside}\Z').match
 
     def tables(self, blocks: Iterable[bytes]) -> Iterator[Table | None]:
         """Tables of bounded size, and None after each block."""

@@ -12,7 +12,7 @@ from streamer._formats.packed import Packed
 from streamer._formats.points import PointTable
 from streamer._formats.scanner import scan
 
-_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")\s*(:?)')
+_STRING = re.compile(rb'("(?>[^"\\]++|\\.)*+")\s*(:?)')
 _MAX_NAMES = 256  # a name out of its usual order is searched for among all of them
 _SLOTS = 8191
 
@@ -69,7 +69,7 @@ def _tokens(text: bytes) -> tuple[Column, Bools]:
         values = msgspec.json.decode(b"[null%b]" % text)
         wrong = np.zeros(len(values), np.bool_)
     except ValueError:
-        values = [None, *map(_value, re.findall(rb'(?s),("(?:[^"\\]++|\\.)*+"|[^,]+)', text))]
+        values = [None, *map(_value, re.findall(rb'(?s),("(?>[^"\\]++|\\.)*+"|[^,]+)', text))]
         wrong = np.array([value is ... for value in values])
     return np.fromiter(values, object, len(values)), wrong
 

@@ -22,16 +22,16 @@ from streamer._formats.texts import Texts
 
 _known = WeakValueDictionary[bytes, Series]()  # by outline, while the assembly still holds them
 
-_NAME = rb"(?:[^\\ ,\n]|\\[^\n])++"
-_HEAD = rb"[ \t]*+%s(?:,%s)*+ ++" % (_NAME, _NAME)
-_KEY = rb'(?:[^\\ ,="\n]|\\[^\n])++='
+_NAME = rb"(?>[^\\ ,\n]|\\[^\n])++"
+_HEAD = rb"[ \t]*+%s(?>,%s)*+ ++" % (_NAME, _NAME)
+_KEY = rb'(?>[^\\ ,="\n]|\\[^\n])++='
 START = re.compile(rb'(?![\[{"#])%s%s[-"\d.tTfF]' % (_HEAD, _KEY))
 """Matches the beginning of a point."""
 
 # A string may hold a line end, so a line is as many as make one whole point, or else one.
-_FIELD = rb'%s(?:"(?:[^"\\]|\\.){0,65536}+"|[^ ,"\n]++)' % _KEY
+_FIELD = rb'%s(?:"(?>[^"\\]|\\.){0,65536}+"|[^ ,"\n]++)' % _KEY
 _LINE = re.compile(
-    rb"(?!#)%s%s(?:,%s){0,1024}+(?: ++-?\d++)?[ \r]*+(?=\n|\Z)|[^\n]++" % (_HEAD, _FIELD, _FIELD),
+    rb"(?!#)%s%s(?>,%s){0,1024}+(?: ++-?\d++)?[ \r]*+(?=\n|\Z)|[^\n]++" % (_HEAD, _FIELD, _FIELD),
     re.DOTALL,
 )
 

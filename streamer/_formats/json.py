@@ -20,7 +20,7 @@ _MIN_FAST_MESSAGES = 1024  # messages from which the fast path is worth loading
 _strict = msgspec.json.Decoder().decode
 _overflowing = msgspec.json.Decoder(float_hook=float).decode  # reads 1e999 as infinity
 # Strings are matched only to be stepped over; an unclosed one too, which keeps the scan linear.
-_STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
+_STRING_OR_CONSTANT = re.compile(rb'("(?>[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 
 
 def decoder(settings: Settings) -> Decoder:

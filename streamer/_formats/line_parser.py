@@ -16,12 +16,12 @@ _LONGEST_HEAD = 65_535  # characters of the measurement and its tags
 _LATEST = 2**63 - 2  # nanoseconds, on either side of 1970
 
 # Before the fields any backslash escapes a separator. Among them it may be escaped itself.
-_TAG_NAME = r"(?:[^ ,=\r\n]++|(?<=\\)[ ,=])++"
-_MEASUREMENT = re.compile(r"[ \t]*+((?:[^ ,\r\n]++|(?<=\\)[ ,])++)")
+_TAG_NAME = r"(?>[^ ,=\r\n]++|(?<=\\)[ ,=])++"
+_MEASUREMENT = re.compile(r"[ \t]*+((?>[^ ,\r\n]++|(?<=\\)[ ,])++)")
 _TAG = re.compile(rf",({_TAG_NAME})=({_TAG_NAME})")
 _GAP = re.compile(r" [ \t]*+")
-_VALUE = re.compile(r'(?:[^ ,"\\\r\n]++|\\["\\]?|"(?:[^"\\]++|\\.)*+")++', re.DOTALL)
-_FIELD = re.compile(rf"((?:[^\\ ,=\r\n]++|\\.)++)=({_VALUE.pattern})(,?)", re.DOTALL)
+_VALUE = re.compile(r'(?>[^ ,"\\\r\n]++|\\["\\]?|"(?>[^"\\]++|\\.)*+")++', re.DOTALL)
+_FIELD = re.compile(rf"((?>[^\\ ,=\r\n]++|\\.)++)=({_VALUE.pattern})(,?)", re.DOTALL)
 _TIME = re.compile(r"(?: [ \t]*+(-?[0-9]{1,31})? *+)?")
 
 _FLOAT = re.compile(r"-?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
