@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol.schemas import StructField
 
 from anydensity._api.base import InputError
 from streamer._kafka.address import Address
@@ -25,6 +27,23 @@ IDLE_SECONDS = 180.0
 
 # It logs every retry as an error. Each failure also reaches a caller here, which reports it once.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+def _generate_decoders_in_turn() -> None:
+    """kafka-python makes each reply's decoder on first use, and keeps it for the whole process.
+
+    Two threads that do so together can make one that always fails, and then no client connects.
+    """
+    stock, lock = StructField.compiled_decode_from, threading.Lock()
+
+    def in_turn(*arguments: object, **settings: object) -> Any:
+        with lock:
+            return stock(*arguments, **settings)
+
+    StructField.compiled_decode_from = in_turn
+
+
+_generate_decoders_in_turn()
 
 
 class Unreachable(KafkaError):  # type: ignore[misc]
