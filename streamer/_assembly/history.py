@@ -101,7 +101,7 @@ class Readings:
         times[places[times[places] < before]] = np.nan
 
     def compact(self, histories: Collection[History]) -> None:
-        """Whenever they have doubled, keep only those that these `histories` still need."""
+        """Whenever they have grown by a quarter, keep only those that these `histories` need."""
         if self._used <= self._limit:
             return
         old, wanted = self.state, ~np.isnan(self.state["time"])
@@ -114,7 +114,8 @@ class Readings:
             own = {field: place for field, place in it.readings.items() if wanted[place]}
             it.readings = {field: place for place, field in enumerate(own, len(kept))}
             kept += own.values()
-        self.state, self._used, self._limit = old[kept], len(kept), 2 * len(kept) + _SPARE
+        self.state, self._used = old[kept], len(kept)
+        self._limit = len(kept) * 5 // 4 + _SPARE
 
     def _add(self, reading: tuple[float, ...]) -> int:
         if self._used == len(self.state):

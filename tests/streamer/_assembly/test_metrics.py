@@ -267,6 +267,7 @@ def test_memory_is_bounded_with_series_that_never_repeat(endless, monkeypatch):
                 tag, field, measurement, host = (names | {endless: f"x{tick}_{n}"}).values()
                 yield line(measurement, tick, {field: n}, host=host, id=tag)
 
+    Run().take(lines(range(300)))  # loading the kernels takes far more than the feed's state
     run, sizes = Run(Options(key=("host",), max_keys=50)), []
     tracemalloc.start()
     for first in range(0, 1600, 100):
