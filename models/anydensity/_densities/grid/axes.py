@@ -103,6 +103,10 @@ class Axes(Stored):
         locate(rows, self.search, learn, cells, logs, np.empty(RECENT))
         return cells, logs
 
+    def cells_of(self, row: Floats) -> Cells:
+        """Those of one row [width]."""
+        return self.locate(row[None], False)[0].ravel()
+
     def draw(self, field: int, cells: Cells, rng: np.random.Generator) -> Floats:
         """A value from each of these cells of a field."""
         if field >= len(self.ends):

@@ -78,14 +78,14 @@ class GridForest(Member):
         return Program(_run, self.axes.search, self.counts.forest, growth)
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
-        cells = self.counts.draw(self._cells(given), n, rng)
+        cells = self.counts.draw(self.axes.cells_of(given), n, rng)
         rows = np.tile(given, (n, 1))
         for field in np.flatnonzero(np.isnan(given)).tolist():
             rows[:, field] = self.axes.draw(field, cells[:, field], rng)
         return rows
 
     def cdf(self, given: Floats, field: int, values: Floats) -> Floats:
-        return self.axes.cdf(field, self.counts.masses(self._cells(given), field), values)
+        return self.axes.cdf(field, self.counts.masses(self.axes.cells_of(given), field), values)
 
     def conditionals(
         self, rows: Floats, fields: Ints, shares: Floats, min_share: float, out: Curves
@@ -109,9 +109,6 @@ class GridForest(Member):
         counts.margins[:], counts.tables[:] = add_sums(kept, sums)
         counts.unit = 1.0
         self.axes.locate(sample, True)  # the unbounded cells follow their latest values
-
-    def _cells(self, given: Floats) -> Cells:
-        return self.axes.locate(given[None], False)[0].ravel()
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import softmax
 
 from anydensity._densities.base import StepwiseMember, Sums
-from anydensity._densities.grid.axes import Axes, Cells
+from anydensity._densities.grid.axes import Axes
 from anydensity._densities.program import Program
 from anydensity._densities.tree import passes
 from anydensity._densities.tree.passes import BLOCK, Form, Parameters, Tables, Totals
@@ -116,7 +116,8 @@ class HiddenTree(StepwiseMember):
         self.axes.locate(sample, True)  # the unbounded cells follow their latest values
 
     def sample(self, given: Floats, n: int, rng: np.random.Generator) -> Floats:
-        form, (transitions, emissions), cells = self._form, self._fit.tables, self._cells(given)
+        form, (transitions, emissions) = self._form, self._fit.tables
+        cells = self.axes.cells_of(given)
         below = np.ones((len(cells) + 1, self.states))
         below[:-1][cells >= 0] = emissions[(form.starts[:-1] + cells)[cells >= 0]]
         for j in form.order[::-1]:
@@ -131,7 +132,7 @@ class HiddenTree(StepwiseMember):
         return rows
 
     def cdf(self, given: Floats, field: int, values: Floats) -> Floats:
-        cells = self._cells(given)[:, None].repeat(self.axes.sizes[field], axis=1)
+        cells = self.axes.cells_of(given)[:, None].repeat(self.axes.sizes[field], axis=1)
         cells[field] = np.arange(cells.shape[1])
         masses = softmax(passes.score_cells(self._form, self._fit, cells))
         return self.axes.cdf(field, masses, values)
@@ -150,9 +151,6 @@ class HiddenTree(StepwiseMember):
     def _bound(self, sums: Tables, weights: Floats) -> Program:
         state = self.axes.search, self._form, self._fit, self._totals
         return Program(passes.run, *state, sums, self.clock, weights)
-
-    def _cells(self, given: Floats) -> Cells:
-        return self.axes.locate(given[None], False)[0].ravel()
 
 
 def _draw(odds: Floats | Singles, rows: Ints, rng: np.random.Generator) -> Ints:

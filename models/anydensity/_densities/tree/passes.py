@@ -232,7 +232,8 @@ def derive(form: Form, totals: Totals, fit: Parameters) -> None:
     """The M-step: write the probabilities for `totals` to `fit`."""
     for j in range(len(form.parents)):
         _smooth(totals.transitions[j], form.prior, fit.tables.transitions[j])
-        _smooth(totals.transitions[j], form.prior, fit.reversed[j].T)
+        for row, column in np.ndindex(fit.reversed[j].shape):
+            fit.reversed[j, row, column] = fit.tables.transitions[j, column, row]
         cells = slice(form.starts[j], form.starts[j + 1])
         prior = form.prior * _CELL_PRIOR * (cells.stop - cells.start)
         _smooth(totals.emissions[cells].T, prior, fit.tables.emissions[cells].T)
