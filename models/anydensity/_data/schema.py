@@ -52,11 +52,6 @@ class Field(Stored):
         self.support = self.support or Support()
         self.support.note(rows, column)
 
-    def possible(self, values: Floats, drawn: bool = False) -> Floats:
-        """Quantiles, or `drawn` values, as ones that this numeric field can take."""
-        support = self.support or Support()
-        return (support.drawn if drawn else support.nearest)(values, self.floor)
-
     def as_cell(self, value: float) -> float:
         """An `int` if this field's values are whole, and so is this one."""
         whole = self.support and self.support.whole and abs(value) < 2**53 and value.is_integer()

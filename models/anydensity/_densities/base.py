@@ -53,6 +53,12 @@ class Sample:
         return self.rows[first:], np.exp2((self.ages[-1] - self.ages[first:]) / half_life)
 
 
+def sharpening(scales: Floats, steps: Floats) -> Floats:
+    """The factors by which `Distribution.sharpened` shrinks these standard deviations."""
+    blur = 0.37 * steps  # a little under the scale of a Gaussian or t whose peak is 1 / step
+    return np.asarray(np.sqrt(np.maximum(1 - np.minimum(blur / scales, 1) ** 2, 1 / 16)))
+
+
 class Distribution(ABC):
     """A normalised density over a space. Its methods may run on several threads at once."""
 
@@ -72,6 +78,13 @@ class Distribution(ABC):
         """The same density, for rows that lack every numeric field outside `kept` (sorted).
 
         Override it where leaving fields out once is quicker than doing so for each row.
+        """
+        return self
+
+    def sharpened(self, steps: Floats) -> "Distribution":
+        """Less most of the blur that the resolutions `steps` [d] force on it; 0 leaves a field be.
+
+        It is for drawing fields whose values repeat. Override it where blur passes half a step.
         """
         return self
 

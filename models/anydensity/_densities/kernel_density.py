@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anydensity._densities.base import Member, Sample, Space
+from anydensity._densities.base import Distribution, Member, Sample, Space, sharpening
 from anydensity._densities.program import Program
 from anydensity._densities.spec import Allowance, MemberSpec, neighbour
 from anydensity._densities.warp import moments
@@ -109,6 +109,11 @@ class KernelDensity(Member):
         z = (values[:, None] - self.centre[field]) / self.widths[field]
         u = np.clip(z - self.points[field, near], -1, 1)
         return np.asarray((0.5 + u - 0.5 * u * np.abs(u)) @ shares[near])
+
+    def sharpened(self, steps: Floats) -> Distribution:
+        factors, points = sharpening(self.widths / math.sqrt(6), steps), self.points.copy()
+        points[: len(steps)] /= factors[:, None]
+        return replace(self, widths=self.widths * factors, points=points)
 
     def _shares(self, given: Floats) -> Floats:
         """Each point's weight given the observed cells; equal where none reaches them."""

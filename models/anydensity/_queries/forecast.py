@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anydensity._data.context import key_of
+from anydensity._data.support import Support
 from anydensity._errors import InputError
 from anydensity._jit.arrays import Bools, Floats
 from anydensity._options import seconds
@@ -52,7 +53,8 @@ def forecast(
     times = forecaster.times(steps)
     found = []
     for j in columns:
-        paths = forecaster.quantiles(j, times, np.array(levels)).clip(entries[j].floor)
+        support, floor = entries[j].support or Support(), entries[j].floor
+        paths = support.foreseen(forecaster.quantiles(j, times, np.array(levels)), floor)
         field: dict[str, Any] = {
             "name": entries[j].name,
             "quantiles": dict(zip(map(str, levels), paths.tolist(), strict=True)),
@@ -60,10 +62,10 @@ def forecast(
         if above is not None or below is not None:
             # The field is above a limit with probability τ once its (1 − τ) quantile is.
             edges = np.array(levels) if above is None else 1 - np.array(levels)
-            paths = forecaster.quantiles(j, times, edges).clip(entries[j].floor)
-            field["crossing"] = _crossing(
-                times, levels, paths <= below if above is None else paths >= above
-            )
+            # No ceiling here: one that was guessed wrongly must not hide a crossing.
+            paths = forecaster.quantiles(j, times, edges).clip(floor)
+            reached = paths <= below if below is not None else paths >= (above or 0.0)
+            field["crossing"] = _crossing(times, levels, reached)
         found.append(field)
     return {"times": times.tolist(), "fields": found}
 

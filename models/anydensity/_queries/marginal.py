@@ -11,6 +11,7 @@ from anydensity._jit.arrays import Floats
 from anydensity._queries.conditional import Conditionals, focused
 from anydensity._queries.model import Model
 from anydensity._queries.predict import LEVELS, checked_levels, summaries
+from anydensity._queries.rounding import Rounding
 from anydensity._queries.situation import Given, columns_of, situation
 
 MAX_POINTS = 1024, 128  # along each axis, for one field and for two
@@ -37,8 +38,9 @@ def marginal(
     for name, j in zip(fields, columns, strict=True):
         if not np.isnan(row[j]):
             raise InputError(f"{name!r} is in both fields and given; choose one")
+    rounding = Rounding(entries, density)
     density = focused(density, row[None], columns, points ** len(columns))
-    (described,) = summaries(density, entries, row[None], columns, checked_levels(levels))
+    (described,) = summaries(density, rounding, row[None], columns, checked_levels(levels))
     axes = [_axis(density, row, j, points, _REACH[len(fields) - 1]) for j in columns]
     for summary, j, axis in zip(described, columns, axes, strict=True):
         vocabulary = entries[j].vocabulary

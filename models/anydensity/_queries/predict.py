@@ -13,6 +13,7 @@ from anydensity._errors import InputError
 from anydensity._jit.arrays import Floats
 from anydensity._queries.conditional import Conditionals, focused, probabilities
 from anydensity._queries.model import Model
+from anydensity._queries.rounding import Rounding
 from anydensity._queries.situation import batches, categories, columns_of, keyed, labelled
 
 LEVELS = 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99
@@ -35,12 +36,13 @@ def predict(
     found: list[dict[str, Summary]] = [{} for _ in range(table.size)]
     if modelled or not fields:
         entries, asked = model.schema.columns, columns_of(model, modelled)
+        rounding = None
         for places, rows, density in batches(model, table, 256 // max(len(entries) // 16, 1)):
-            rows[:, asked] = np.nan
+            rows[:, asked], rounding = np.nan, rounding or Rounding(entries, density)
             for j in asked or range(len(entries)):
                 if len(lacking := np.flatnonzero(np.isnan(rows[:, j]))):
                     narrow = focused(density, rows[lacking], [j])
-                    answers = summaries(narrow, entries, rows[lacking], [j], levels)
+                    answers = summaries(narrow, rounding, rows[lacking], [j], levels)
                     for place, (answer,) in zip(places[lacking], answers, strict=True):
                         found[place][entries[j].name] = answer
     if target and target in fields and model.target:
@@ -62,16 +64,18 @@ def classes(predictions: Predictions) -> list[Summary | None]:
 
 
 def summaries(
-    density: Density, entries: list[Field], rows: Floats, columns: list[int], levels: list[float]
+    density: Density, rounding: Rounding, rows: Floats, columns: list[int], levels: list[float]
 ) -> list[list[Summary]]:
     """For each row and column, the quantiles or probabilities given the row's other cells."""
+    entries = rounding.entries
     found: list[list[Summary]] = [[{"name": entries[j].name} for j in columns] for _ in rows]
     for at, j in enumerate(columns):
         if entries[j].vocabulary:
             answers = [categories(entries[j], it) for it in probabilities(density, rows, j)]
         else:
-            values = Conditionals(density, rows, np.full(len(rows), j)).quantiles(levels)
-            answers = [{"quantiles": keyed(levels, it)} for it in entries[j].possible(values)]
+            curves = Conditionals(rounding.sharpened(density, [j]), rows, np.full(len(rows), j))
+            values = rounding.nearest(j, curves.quantiles(levels))
+            answers = [{"quantiles": keyed(levels, it)} for it in values]
         for fields, answer in zip(found, answers, strict=True):
             fields[at] |= answer
     return found
@@ -89,7 +93,8 @@ def _best_guess(summary: Summary, entry: Field) -> object:
     return entry.as_cell(summary["quantiles"]["0.5"])
 
 
-def checked_levels(levels: Sequence[float]) -> list[float]:
+def checked_levels(given: float | Sequence[float]) -> list[float]:
+    levels = np.ravel(given).tolist()
     if not 0 < len(levels) <= MAX_LEVELS:
         raise InputError(f"quantiles: expected 1 to {MAX_LEVELS} levels, not {len(levels)}")
     for level in levels:

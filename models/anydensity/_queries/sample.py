@@ -4,6 +4,7 @@ import numpy as np
 
 from anydensity._errors import InputError
 from anydensity._queries.model import Model
+from anydensity._queries.rounding import Rounding
 from anydensity._queries.situation import Given, situation
 
 
@@ -15,9 +16,9 @@ def sample(
         if value is not None and value < 0:
             raise InputError(f"{name}: expected a whole number from 0 up, not {value}")
     row, density = situation(model, given)
-    schema = model.schema
-    rows = density.sample(row, n, np.random.default_rng(seed))
-    for j, entry in enumerate(schema.columns):
-        if not entry.vocabulary and np.isnan(row[j]):
-            rows[:, j] = entry.possible(rows[:, j], drawn=True)
-    return schema.decode(rows)
+    rounding = Rounding(model.schema.columns, density)
+    free = np.flatnonzero(np.isnan(row[: density.space.numeric])).tolist()
+    rows = rounding.sharpened(density, free).sample(row, n, np.random.default_rng(seed))
+    for j in free:
+        rows[:, j] = rounding.drawn(j, rows[:, j])
+    return model.schema.decode(rows)

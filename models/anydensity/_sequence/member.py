@@ -1,12 +1,12 @@
 """A key's own members as densities that can be queried, unpacked from its state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr
 
-from anydensity._densities.base import Distribution
+from anydensity._densities.base import Distribution, sharpening
 from anydensity._densities.density import Density
 from anydensity._jit.arrays import Bools, Floats, Ints, Singles
 from anydensity._sequence import fields, key_statistics
@@ -58,6 +58,10 @@ class Student(Distribution):
         with np.errstate(over="ignore"):
             z = (values - self.mean[field]) / self.unit[field]
             return np.asarray(stdtr(dof, (z - centre[0]) / np.sqrt(max(scatter[0, 0], RIDGE))))
+
+    def sharpened(self, steps: Floats) -> Distribution:
+        scales = self.unit * np.sqrt(self.scatter.diagonal())
+        return replace(self, unit=self.unit * sharpening(scales, steps))
 
     def given_the_others(self, row: Floats) -> tuple[Ints, Floats, Floats]:
         """The numbers that `row` has, and for each its mean and spread by the rest of those."""

@@ -79,7 +79,7 @@ SCHEMA = {
     "returns": Entry.of(Returns, "counts start searched"),
     "gate": Entry.of(Gate, "low high"),
     "field": Entry.of(Field, "name vocabulary invalid lowest support", support=None),
-    "support": Entry.of(Support, "counts extremes arrivals"),
+    "support": Entry.of(Support, "counts extremes arrivals tally"),
     "schema": Entry.of(Schema, "fields ignored"),
     "transforms": Entry.of(Transforms, "last"),
     "vocabulary": Entry.of(Vocabulary, "labels waiting overflow"),

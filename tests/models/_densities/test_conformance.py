@@ -102,6 +102,14 @@ def test_cdf_and_samples_agree_with_the_density(member, given):
         assert found == pytest.approx(shares, abs=0.01)
 
 
+def test_sharpening_a_field_leaves_the_member_and_the_other_fields_as_they_are(member):
+    rows = draw(50, 5)
+    before, sharp = member.logpdf(rows), member.sharpened(np.array([0, 1e-3]))
+    assert np.array_equal(member.logpdf(rows), before)
+    rows[:, 1] = np.nan
+    assert sharp.logpdf(rows) == pytest.approx(member.logpdf(rows), abs=1e-3)
+
+
 def test_a_record_is_scored_before_it_is_learned(member):
     member = clone(member)
     for row in draw(70, 3):

@@ -96,3 +96,11 @@ def test_the_end_of_a_trend_is_no_bound_and_one_fraction_ends_the_rounding():
     assert noted(np.random.default_rng(0).permutation(rising)).bounds(0.0) == (0, 999)
     assert noted(rising).whole
     assert not noted(np.r_[rising, 0.5]).whole
+
+
+def test_levels_are_numpys_distinct_values_while_they_are_few_and_settled():
+    values = np.random.default_rng(0).choice(np.arange(16) / 4 - 1, 500)
+    levels, counts = np.unique(values, return_counts=True)
+    assert np.array_equal(noted(values).levels(), [levels, counts / 500])
+    assert not len(noted(np.r_[values, 99, values]).levels()[0])
+    assert not len(noted(values[:20]).levels()[0])

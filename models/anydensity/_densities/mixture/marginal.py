@@ -32,6 +32,9 @@ class Marginal(Distribution):
     def cdf(self, given: Floats, field: int, values: Floats) -> Floats:
         return self.part.cdf(given[self.columns], int(self.columns.searchsorted(field)), values)
 
+    def sharpened(self, steps: Floats) -> Distribution:
+        return self.whole.sharpened(steps).marginal(self.columns[self.columns < len(steps)])
+
     def conditionals(
         self, rows: Floats, fields: Ints, shares: Floats, min_share: float, out: Curves
     ) -> None:

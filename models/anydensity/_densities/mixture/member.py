@@ -1,7 +1,7 @@
 """A mixture as a pool member."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import gammaln, ndtr, stdtr
@@ -164,6 +164,12 @@ class Mixture(StepwiseMember):
         part._state = form, unused, unused, fit, tracker._replace(mean=mean)
         categorical = np.arange(self.space.numeric, self.space.width)
         return Marginal(self, part, np.concatenate([kept, categorical]))
+
+    def sharpened(self, steps: Floats) -> Distribution:
+        totals, removed = self._state[1], np.minimum(steps / self.space.resolution, 1) ** 2
+        blur = totals.blur.copy()
+        blur[:, : len(steps)] *= np.maximum(1 - removed[self.order], 1 / 16)
+        return replace(self, totals=totals._replace(blur=blur))
 
     def conditionals(
         self, rows: Floats, fields: Ints, shares: Floats, min_share: float, out: Curves

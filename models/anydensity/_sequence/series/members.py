@@ -1,12 +1,12 @@
 """A key's sequence members at one time, as densities that can be queried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
 from scipy.special import logsumexp, stdtr
 
-from anydensity._densities.base import Distribution
+from anydensity._densities.base import Distribution, sharpening
 from anydensity._jit.arrays import Floats, Ints
 from anydensity._sequence.series.experts import DOF, SKEWED, TAIL
 from anydensity._sequence.series.state import EXPERTS
@@ -44,6 +44,10 @@ class Independent(Distribution):
     def cdf(self, given: Floats, field: int, values: Floats) -> Floats:
         return np.asarray(stdtr(_DOFS, self._standardised(field, values)) @ self.weights[field])
 
+    def sharpened(self, steps: Floats) -> Distribution:
+        steps = np.outer(steps, np.arange(EXPERTS) != SKEWED)  # that one's scale is of a logarithm
+        return replace(self, scales=self.scales * sharpening(self.scales, steps))
+
     def _standardised(self, j: int, values: Floats) -> Floats:
         """[n, EXPERTS]"""
         columns = np.repeat(values[:, None], EXPERTS, axis=1)
@@ -75,6 +79,9 @@ class Scaled(Distribution):
 
     def marginal(self, kept: Ints) -> Distribution:
         return Scaled(self.standard.marginal(kept), self.centre, self.scale)
+
+    def sharpened(self, steps: Floats) -> Distribution:
+        return replace(self, standard=self.standard.sharpened(steps / self.scale))
 
     def _standardised(self, rows: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -109,3 +116,6 @@ class WithLabels(Distribution):
 
     def marginal(self, kept: Ints) -> Distribution:
         return WithLabels(self.numbers.marginal(kept), self.tables)
+
+    def sharpened(self, steps: Floats) -> Distribution:
+        return WithLabels(self.numbers.sharpened(steps), self.tables)
