@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -142,7 +143,9 @@ class Options:
             if name == "where" and isinstance(value, dict):
                 value = tuple(f"{field}={wanted}" for field, wanted in value.items())
             elif isinstance(default, tuple):
-                value = (value,) if isinstance(value, str) else tuple(map(str, value))
+                value = names_of(value)
+            elif name in ("time", "target"):
+                value = str(value)
             elif parse := known[name].parse:
                 value = parse(value)
             elif name.endswith("_rate") and isinstance(value, str) and "/" not in value:
@@ -199,6 +202,11 @@ class Options:
     def incidents(self) -> Rate:
         default = "1/week" if self.time else 1e-4
         return Rate.of("incident", default if self.incident_rate is None else self.incident_rate)
+
+
+def names_of(given: Any) -> Names:
+    """One name or several, as text: a frame's columns may be numbered."""
+    return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
 
 
 def _number(what: str, text: str) -> float:

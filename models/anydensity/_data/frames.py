@@ -12,6 +12,7 @@ from anydensity._errors import InputError
 from anydensity._options import Options
 
 Column = NDArray[Any]
+_STORED_INDEX = "__index_level_"  # Arrow's name for a pandas index that has none
 
 
 def as_frame(rows: Any) -> Any:
@@ -35,6 +36,7 @@ def columns_of(frame: Any, options: Options) -> dict[str, Column]:
     columns = _numbers(frame, schema) or {
         str(it.name): _column(it, options) for it in frame.iter_columns()
     }
+    columns = {name: it for name, it in columns.items() if not name.startswith(_STORED_INDEX)}
     if (index := nw.maybe_get_index(frame)) is not None:
         for name in filter(None, (*options.key, options.time)):
             if name not in columns and (level := _level(index, name, options)) is not None:
@@ -94,21 +96,19 @@ def _column(series: Any, options: Options) -> Column:
         return _moments(series, options)
     if isinstance(kind, nw.Duration):
         return np.asarray(series.to_numpy() / np.timedelta64(1, "s"), np.float64)
-    if kind.is_nested():
+    if kind.is_nested() or kind == nw.Unknown:
         return np.fromiter(series.to_list(), object, len(series))
     if kind.is_decimal():
         series = series.cast(nw.Float64)
     values = series.to_numpy()
     rounded = kind.is_integer() and _is_rounded(values)
-    if values.dtype.kind in "fiuM" and not rounded:
-        return typed(values)
-    cells = (
-        np.fromiter(series.to_list(), object, len(series))
-        if rounded
-        else np.asarray(values, object)
-    )
-    if series.null_count():
-        return np.where(series.is_null().to_numpy(), np.array(None), cells)
+    if rounded:
+        cells = np.fromiter(series.to_list(), object, len(series))
+    else:
+        cells = typed(values) if values.dtype.kind in "fiuM" else np.asarray(values, object)
+    if series.null_count():  # Arrow fills those of a dictionary with one of its values
+        absent = np.array(None if cells.dtype == object else np.nan)
+        return np.where(series.is_null().to_numpy(), absent, cells)
     return cells
 
 

@@ -1,6 +1,6 @@
 """What the estimators share: scikit-learn's conventions beside river's, and reading rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +45,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise
         return self
 
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Any:
+        """river's. It fails on an empty tuple, so it gets lists for tuples."""
+        lists = {name: list(it) for name, it in self.get_params().items() if type(it) is tuple}
+        return super().clone(lists | (new_params or {}), include_attributes)
+
     @property
     def n_features_in_(self) -> int:
         if not self._positions:
@@ -74,6 +79,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             expecting = f"{type(self).__name__} is expecting {len(names)} features as input"
             raise InputError(f"X has {error.args[1]} features, but {expecting}: {error}") from None
 
+    def _matched(self, rows: Any) -> Any:
+        """For scikit-learn's calls, where a frame with none of the learned columns is a mistake.
+
+        After an array was learned, such a frame is read by position.
+        """
+        frame = frames.as_frame(rows)
+        if frame is None or not self._positions or {*map(str, frame.columns)} & {*self._positions}:
+            return rows
+        if hasattr(self, "feature_names_in_"):
+            example = self._positions[0]
+            raise InputError(f"X has none of the columns that were learned, such as {example!r}")
+        return frame.to_numpy()
+
     def _read_all(self, rows: Any, options: Options) -> Table:
         """The rows for a `fit`."""
         table = self._read(rows, options)
@@ -99,18 +117,30 @@ class DensityEstimator(Estimator):
         raise NotImplementedError
 
     def score_samples(self, X: Any) -> Floats:
-        """Each row's log density: higher is more usual. NaN for a row with no modelled field."""
+        """Each row's log density: higher is more usual."""
         self._require_fitted()
-        return self.logpdf(X)
+        return self.logpdf(self._matched(X))
 
     def score(self, X: Any, y: object = None) -> float:
         """The sum of the rows' log densities."""
-        return float(np.nansum(self.score_samples(X)))
+        logs = self.score_samples(X)
+        if len(logs) and np.isnan(logs).all():
+            raise InputError("no row has a value for any of the model's fields")
+        return float(np.nansum(logs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         return tags
+
+
+def as_record(x: Any) -> Mapping[Any, Any]:
+    """A mapping as it is, and a row of a pandas frame as a dict."""
+    if type(x) is dict or isinstance(x, Mapping):
+        return x
+    if not hasattr(x, "items") or getattr(x, "ndim", 1) != 1:
+        raise InputError(f"expected one record, such as a dict, not a {type(x).__name__}")
+    return dict(x.dropna().items() if hasattr(x, "dropna") else x.items())
 
 
 def numbered_categories(rows: Any, table: Table, options: Options) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from anydensity._classification import Target
 from anydensity._classification.classes import MAX_NAMED_CLASSES
 from anydensity._data.table import Table, is_records
 from anydensity._errors import InputError
-from anydensity._estimators.base import Estimator, numbered_categories
+from anydensity._estimators.base import Estimator, as_record, numbered_categories
 from anydensity._estimators.summary import Summary
 from anydensity._jit.arrays import Floats
 from anydensity._options import Options
@@ -49,22 +49,22 @@ class GridClassifier(ClassifierMixin, Estimator, Classifier):  # type: ignore[mi
         self.categorical = categorical
         self.numeric = numeric
         self.seed = seed
-        self._start(self._options())
+        self._start(Target(self._options()))
 
     def _options(self, more: Sequence[str] = ()) -> Options:
         given = {name: getattr(self, name) for name in ("fields", "ignore", "numeric", "seed")}
         declared = Options.of({"categorical": self.categorical}).categorical
         return Options.of(given | {"target": _CLASS, "categorical": [*declared, *more, _CLASS]})
 
-    def _start(self, options: Options, names: Sequence[str] = ()) -> None:
-        self._target, self._names = Target(options), names
+    def _start(self, target: Target, names: Sequence[str] = ()) -> None:
+        self._target, self._names = target, names
         self._young: Target | None = None  # answers during the warm-up
         self._classes: dict[Hashable, int] = {}  # the target learns these numbers
 
     def _apply_params(self) -> None:
         options = self._options()
         if not self._classes:
-            self._start(options)
+            self._start(Target(options))
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._classes)
@@ -94,24 +94,27 @@ class GridClassifier(ClassifierMixin, Estimator, Classifier):  # type: ignore[mi
         table = self._read_all(X, options := self._options())
         if y is None:
             raise InputError("GridClassifier requires y to be passed, but the target y is None")
-        check_classification_targets(y := column_or_1d(y, warn=True))
+        y = column_or_1d(np.asarray(y), warn=True)
+        if y.dtype == object and (missing := [at for at, it in enumerate(y) if _is_missing(it)]):
+            raise InputError(f"y has no class for row {missing[0]}; leave such rows out")
+        check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(y) != table.size:
             raise InputError(f"X has {table.size} rows, and y has {len(y)}")
         if len(classes) > MAX_NAMED_CLASSES:
             raise InputError(f"y has {len(classes)} classes, and the limit is {MAX_NAMED_CLASSES}")
-        options = self._options(numbered_categories(X, table, options))
-        self._start(options, () if is_records(X) else tuple(table.columns))
+        target = Target(self._options(numbered_categories(X, table, options)))
         labelled = Table(table.size, {**table.columns, _CLASS: codes.astype(float)}, table.rejected)
-        self._target.update(labelled.take(np.random.default_rng(self.seed).permutation(table.size)))
-        self._target.finish()
+        target.update(labelled.take(np.random.default_rng(self.seed).permutation(table.size)))
+        target.finish()
+        self._start(target, () if is_records(X) else tuple(table.columns))
         self._classes = {it: code for code, it in enumerate(classes.tolist())}
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes], in the order of `classes_`."""
         self._require_fitted()
-        return self._probabilities(self._read(X, self._target.options, self._names))
+        return self._probabilities(self._read(self._matched(X), self._target.options, self._names))
 
     def predict(self, X: Any) -> Any:
         """Each row's likeliest class."""
@@ -134,14 +137,14 @@ class GridClassifier(ClassifierMixin, Estimator, Classifier):  # type: ignore[mi
 
     def learn_one(self, x: Mapping[Any, Any], y: Hashable) -> None:
         """A record whose class is None or NaN is skipped."""
-        if y is None or y != y:
+        if _is_missing(y):
             return
         if y not in self._classes and len(self._classes) == MAX_NAMED_CLASSES:
             raise InputError(
                 f"{y!r} is one class over the limit of {MAX_NAMED_CLASSES}; to predict a number, "
                 "use a regressor, or `query predict` on a density"
             )
-        table = _table({**x, _CLASS: self._classes.get(y, len(self._classes))})
+        table = _table({**as_record(x), _CLASS: self._classes.get(y, len(self._classes))})
         self._classes.setdefault(y, len(self._classes))
         self._target.update(table)
         if self._target.ready:
@@ -156,7 +159,14 @@ class GridClassifier(ClassifierMixin, Estimator, Classifier):  # type: ignore[mi
         """Each class's probability, given that it is one of those met so far."""
         if not self._classes:
             return {}
-        return dict(zip(self._classes, self._probabilities(_table(x))[0].tolist(), strict=True))
+        [shares] = self._probabilities(_table(as_record(x))).tolist()
+        return dict(zip(self._classes, shares, strict=True))
+
+
+def _is_missing(y: Any) -> bool:
+    """None, NaN, or pandas' NA, which compares as itself."""
+    same = y == y
+    return y is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def _table(record: Mapping[Any, Any]) -> Table:

@@ -13,9 +13,9 @@ from anydensity._densities.base import Sample, Space
 from anydensity._densities.mixture.fitting import fit_mixture, refine
 from anydensity._densities.mixture.member import Design, Mixture
 from anydensity._errors import InputError
-from anydensity._estimators.base import DensityEstimator
+from anydensity._estimators.base import DensityEstimator, as_record
 from anydensity._estimators.summary import Summary
-from anydensity._jit.arrays import Floats
+from anydensity._jit.arrays import Bools, Floats
 from anydensity._options import Options
 from anydensity._training.anytime.weights import checked
 
@@ -79,21 +79,20 @@ class OnlineMixture(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
         self._apply_params()
         table = self._read_all(X, Options())
         weights = checked(1.0 if sample_weight is None else sample_weight, table.size)
-        self._names, self._early, self._mixture = list(table.columns), [], None
-        rows, weights = self._rows(table)[weights > 0], weights[weights > 0]
-        mixture, last = self._start(rows), -np.inf
-        inside = estimate_ranges(rows, np.full(rows.shape[1], np.nan))[1].passes(rows)
+        names = list(table.columns)
+        rows, weights = _numbers(table, names)[weights > 0], weights[weights > 0]
+        (mixture, inside), last = self._start(rows, names), -np.inf
         rows, weights = rows[inside], weights[inside] / weights[inside].mean()
         for _ in range(_ITERATIONS):
             refine(mixture, rows, weights, 4)
             before, last = last, np.average(mixture.logpdf(rows), weights=weights)
             if last - before < _CONVERGED:
                 break
-        self._mixture = mixture
+        self._names, self._early, self._mixture = names, [], mixture
         return self
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        self.learn_many([x])
+        self.learn_many([as_record(x)])
 
     def learn_many(self, X: Any) -> None:
         """Learn rows in order: a 2-D array, a data frame or a list of dicts."""
@@ -107,7 +106,7 @@ class OnlineMixture(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
         self._names += [name for name in columns if name not in self._names]
         if table.size >= wanted:
             early, self._early = np.vstack([*map(self._rows, self._early)]), []
-            self._mixture = self._start(early)
+            self._mixture, _ = self._start(early, self._names)
             rest = X[wanted:] if isinstance(X, np.ndarray) else table.slice(wanted, table.size)
             self._mixture.update(self._rows(rest))
 
@@ -119,32 +118,37 @@ class OnlineMixture(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """Minus the record's log density; 0.0 during warm-up."""
-        return 0.0 if self._mixture is None else -float(self.logpdf([x])[0])
+        record = as_record(x)
+        return 0.0 if self._mixture is None else -float(self.logpdf([record])[0])
 
-    def _start(self, rows: Floats) -> Mixture:
+    def _start(self, rows: Floats, names: list[str]) -> tuple[Mixture, Bools]:
+        """A first fit, and which rows were in range for it."""
         if np.isnan(rows).all():
             raise InputError(f"the first {len(rows)} records hold no numbers")
         # Fitted in the order of the names, so that the order of a record's keys changes nothing.
-        order = np.argsort(self._names)
+        order = np.argsort(names)
         resolution, gate = estimate_ranges(rows[:, order], np.full(len(order), np.nan))
         rows = np.ascontiguousarray(rows[:, order])
-        rows = rows[gate.passes(rows)]
+        rows = rows[inside := gate.passes(rows)]
         space = Space(resolution, np.zeros(0, np.int64))
         design = Design(int(self.n_components), float(self.half_life))
         rng = np.random.default_rng(self.seed)
         fitted = fit_mixture(Sample(space, rows, np.zeros(len(rows))), design, rng, iterations=4)
         space = Space(resolution[np.argsort(order)], space.sizes)
-        return Mixture(
-            space, design, order, fitted.warp, fitted.totals, fitted.summary, fitted.tracker
-        )
+        parts = fitted.warp, fitted.totals, fitted.summary, fitted.tracker
+        return Mixture(space, design, order, *parts), inside
 
     def _rows(self, X: Any) -> Floats:
         plain = isinstance(X, np.ndarray) and X.dtype.kind in "fiu"
         if plain and X.shape[1:] == (len(self._names),):
             return np.require(X, np.float64, ["C", "W"])
         table = X if isinstance(X, Table) else self._read(X, Options(), self._names)
-        rows = np.full((table.size, len(self._names)), np.nan)
-        for j, name in enumerate(self._names):
-            if name in table.columns:
-                rows[:, j] = numbers(table.columns[name])[0]
-        return rows
+        return _numbers(table, self._names)
+
+
+def _numbers(table: Table, names: list[str]) -> Floats:
+    rows = np.full((table.size, len(names)), np.nan)
+    for j, name in enumerate(names):
+        if name in table.columns:
+            rows[:, j] = numbers(table.columns[name])[0]
+    return rows

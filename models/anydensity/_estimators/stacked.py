@@ -17,12 +17,12 @@ from anydensity._data.table import Flat, Table, flat_copy, is_records
 from anydensity._data.warmup import WARM_UP
 from anydensity._data.where import conditions, select
 from anydensity._errors import InputError
-from anydensity._estimators.base import DensityEstimator, numbered_categories
+from anydensity._estimators.base import DensityEstimator, as_record, numbered_categories
 from anydensity._estimators.summary import Summary
 from anydensity._jit.arrays import Floats
 from anydensity._model.learner import Learner
 from anydensity._model.snapshot import Snapshot
-from anydensity._options import Options, declared
+from anydensity._options import Options, declared, names_of
 from anydensity._queries.explain import explain
 from anydensity._queries.forecast import FORECAST_LEVELS, Key, forecast
 from anydensity._queries.marginal import marginal
@@ -169,7 +169,7 @@ class StackedDensity(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
         self._events.extend(replace(it, row=before + it.row) for it in events)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        scored, flat = self._scored
+        x, (scored, flat) = as_record(x), self._scored
         if not (flat and x is scored and x == flat and all(map(is_, x.values(), flat.values()))):
             flat = flat_copy(x)
         self._waiting.append(x if flat is None else flat)
@@ -236,7 +236,7 @@ class StackedDensity(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """The record's surprise, as the next of its key: higher is stranger."""
-        if (surprise := self._step(x)) is None:
+        if (surprise := self._step(x := as_record(x))) is None:
             table = Table.from_records([x])
             scores = self._learner.score(table, log_density=False, mode=Mode.SCORE_NEXT)
             surprise = float(scores.surprise[0])
@@ -271,7 +271,7 @@ class StackedDensity(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
         """The distribution of `fields` given each row's others; by default, of those it lacks."""
         if not self._learner.target:
             self._require_fitted()
-        return predict(self._now, self._table(X), _listed(fields), quantiles)
+        return predict(self._now, self._table(X), names_of(fields), quantiles)
 
     def impute(self, X: Any) -> list[dict[str, object]]:
         """For each row, the fields that it lacks: conditional medians, and likeliest labels."""
@@ -298,7 +298,7 @@ class StackedDensity(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
         >>> round((disk["crossing"]["0.5"] - 1.7e9) / 60, -2)
         2500.0
         """
-        return forecast(self._now, _listed(fields), horizon, quantiles, key, above, below)
+        return forecast(self._now, names_of(fields), horizon, quantiles, key, above, below)
 
     def marginal(
         self,
@@ -309,7 +309,7 @@ class StackedDensity(DensityEstimator, AnomalyDetector):  # type: ignore[misc]
         quantiles: Sequence[float] = LEVELS,
     ) -> dict[str, Any]:
         """The density of one or two fields on a mesh, and their quantiles."""
-        return marginal(self._now, _listed(fields), given, points, quantiles)
+        return marginal(self._now, names_of(fields), given, points, quantiles)
 
     def modes(self, most: int = 8, *, given: Given = None) -> list[dict[str, Any]]:
         """The main modes as clusters, largest first."""
@@ -349,17 +349,9 @@ def load(path: str | os.PathLike[str]) -> StackedDensity:
     True
     """
     learner, _ = modelfile.read(path)
-    given: dict[str, Any] = {
-        name: list(value) if isinstance(value, tuple) else value  # river cannot clone ()
-        for name, value in vars(learner.options).items()
-    }
-    model = StackedDensity(**given)
+    model = StackedDensity(**vars(learner.options))
     model._learner = learner
     return model
-
-
-def _listed(fields: str | Sequence[str]) -> list[str]:
-    return [fields] if isinstance(fields, str) else list(fields)
 
 
 def _is_blank(learner: Learner) -> bool:

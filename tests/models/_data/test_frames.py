@@ -34,6 +34,7 @@ def test_every_type_and_its_nulls_are_read(convert):
         "up": ([True, None], "true"),
         "name": (["web", None], "web"),
         "zone": (pa.array(["east", None]).dictionary_encode(), "east"),
+        "code": (pa.array([404, None]).dictionary_encode(), "404"),
         "price": ([Decimal("1.25"), None], "1.25"),
         "took": ([timedelta(milliseconds=1500), None], "1.5"),
         "day": ([date(2026, 7, 1), None], "2026-07-01"),
@@ -112,3 +113,14 @@ def test_a_lazy_frame_and_a_repeated_name_are_refused():
         Table.of(pl.LazyFrame({"a": [1]}))
     with pytest.raises(ValueError, match="2 columns are named 'a'"):
         Table.of(pa.table([[1], [2]], names=["a", "a"]))
+
+
+def test_an_index_that_arrow_has_stored_is_no_field():
+    shuffled = pd.DataFrame({"x": [1.0, 2, 3]}, [7, 0, 4])
+    assert list(Table.of(pa.table(shuffled)).columns) == ["x"]
+
+
+def test_a_type_that_narwhals_does_not_know_is_read_as_labels():
+    bins = pl.from_pandas(pd.DataFrame({"bin": pd.cut([1, 2, 9], 2)}))
+    first, second, third = map(label, Table.of(bins).columns["bin"])
+    assert first == second != third

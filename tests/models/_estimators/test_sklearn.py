@@ -147,3 +147,72 @@ def test_a_notebook_shows_the_fields_and_members_as_text():
     for model in OnlineMixture(2).fit(rows), GridClassifier().fit(rows, rows["load"] > 4):
         assert "&lt;b&gt;cpu" in model._repr_html_()
     assert "<b>" not in shown["text/html"]
+
+
+def labelled(n=400):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 2)), columns=["a", "b"])
+    return frame, frame["a"] > 0
+
+
+each_estimator = pytest.mark.parametrize(
+    "model", [StackedDensity(budget=0.1), OnlineMixture(2), GridClassifier()], ids=repr
+)
+
+
+@each_estimator
+def test_a_frame_with_other_columns_is_refused_or_after_an_array_read_by_position(model):
+    X, y = labelled()
+    model = clone(model).fit(X.to_numpy(), y)
+    assert model.score(X, y) == model.score(X.to_numpy(), y)
+    with pytest.raises(ValueError, match="none of the columns that were learned, such as 'a'"):
+        model.fit(X, y).score(X.rename(columns=str.upper), y)
+
+
+def test_rows_without_a_modelled_field_have_no_total_score():
+    model = StackedDensity(budget=0.1).fit(labelled()[0].to_dict("records"))
+    with pytest.raises(ValueError, match="no row has a value"):
+        model.score([{"A": 1}])
+
+
+@pytest.mark.parametrize("model", [StackedDensity(budget=0.1), OnlineMixture(2)], ids=repr)
+def test_a_fit_that_fails_leaves_the_model_as_it_was(model):
+    X, y = labelled()
+    before = (model := clone(model).fit(X, y)).score(X, y)
+    with pytest.raises(ValueError, match=r"no numbers|no records"):
+        model.fit(pd.DataFrame({"note": [None] * len(y)}), y)
+    assert model.score(X, y) == before
+
+
+@each_estimator
+def test_a_row_of_a_frame_is_a_record_and_anything_else_is_refused(model):
+    (X, y), by_row, by_dict = labelled(300), clone(model), clone(model)
+    supervised = isinstance(model, GridClassifier)
+    for at, row in X.iterrows():
+        by_row.learn_one(row, *[y[at]] * supervised)
+        by_dict.learn_one(row.to_dict(), *[y[at]] * supervised)
+    ask, strange = "predict_proba_one" if supervised else "score_one", pd.Series({"a": 9, "b": 9})
+    assert getattr(by_row, ask)(strange) == getattr(by_dict, ask)(strange.to_dict()) != 0
+    for wrong in [1, 2], "text", X:
+        with pytest.raises(ValueError, match="expected one record"):
+            by_row.learn_one(wrong, *[True] * supervised)
+        with pytest.raises(ValueError, match="expected one record"):
+            getattr(by_row, ask)(wrong)
+
+
+def test_numbered_columns_may_be_named_by_their_numbers():
+    rows = pd.DataFrame(np.c_[1.7e9 + 60 * np.arange(400), labelled()[0], np.arange(400) % 2])
+    model = StackedDensity(time=0, key=3, ignore=()).clone().fit(rows)
+    assert model.forecast(1, "1h", key=1) == model.forecast("1", "1h", key=1)
+    [answers] = model.predict(rows[:1], [1, 2], quantiles=0.5)
+    assert [(it["name"], *it["quantiles"]) for it in answers] == [("1", "0.5"), ("2", "0.5")]
+
+
+def test_classes_keep_their_type_and_a_missing_one_is_named_or_skipped():
+    X, y = labelled()
+    model = GridClassifier().fit(X, y.astype("boolean"))
+    assert model.predict(X).dtype == bool
+    for missing in None, np.nan, pd.NA:
+        with pytest.raises(ValueError, match="no class for row 1"):
+            model.fit(X[:3], pd.Series(["up", missing, "down"], dtype=object))
+        model.learn_one({"a": 1}, missing)
+    assert model.classes_.tolist() == [False, True]
