@@ -53,3 +53,18 @@ def test_the_kept_grids_of_each_version_open(version, tmp_path):
         now = stored.command("score", tmp_path / f"{method}.anyd", tmp_path / "probes.jsonl")
         then = pd.read_csv(tmp_path / f"{method}.csv")
         pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(now)), then)
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+def test_a_few_new_records_do_not_decide_what_a_format_1_field_can_be(snapshot, tmp_path):
+    def without_rows(header):
+        header["state"]["learner"]["stream"]["stream"]["reservoir"] = None
+
+    shutil.unpack_archive(stored.FOLDER / "format-1.zip", tmp_path)
+    path = tmp_path / "model.anyd"
+    if snapshot:
+        path.write_bytes(stored.edited(path.read_bytes(), without_rows))
+    model = load(path)
+    model.learn_many([{"host": "h0", "cpu": 5.5}] * 17)
+    [[cpu]] = model.predict([{"host": "h1", "watts": 100}], "cpu", quantiles=0.5)
+    assert cpu["quantiles"]["0.5"] == pytest.approx(50, abs=2)

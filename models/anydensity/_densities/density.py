@@ -71,6 +71,9 @@ class Density:
             rows[picks == index] = self.members[index].sample(
                 given, int((picks == index).sum()), rng
             )
+        gated, free = (picks > 0) & (picks < len(self.members) - self.own), np.isnan(given)
+        for j in np.flatnonzero(free[: self.space.numeric]):
+            rows[gated, j] = rows[gated, j].clip(self.gate.low[j], self.gate.high[j])
         return rows
 
 

@@ -36,6 +36,8 @@ def revise(
             columns[entry.name] = np.full(len(sample.rows), np.nan)
             values = fresh[entry.name][-len(sample.rows) :]
             columns[entry.name][-len(values) :] = entry.first_values(values)
+            if not entry.vocabulary:
+                entry.note(columns[entry.name][:, None], 0)
         elif entry.vocabulary:
             column = columns[entry.name]
             renumber = entry.vocabulary.revise(column, _min_count(records))

@@ -86,10 +86,10 @@ class Rounding:
                 )
             if fits[-1].error < _CLOSE:
                 break
-        if (best := min(fits, key=lambda it: it.error)).error < _STALE:
-            return best
-        ends = levels if len(levels) else np.array([-support.least, 0, support.least])
-        return fits[0]._replace(cuts=(ends[:-1] + ends[1:]) / 2)
+        best = min(fits, key=lambda it: it.error)
+        if len(levels) and best.error > _STALE:
+            return fits[0]._replace(cuts=(levels[:-1] + levels[1:]) / 2)
+        return best
 
 
 def _sharpened(density: Density, by_field: dict[int, float]) -> Density:

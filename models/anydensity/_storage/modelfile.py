@@ -82,11 +82,25 @@ def loads(
         learner = rebuild(state, arrays, resolve)
         if not isinstance(learner, Learner):
             raise TypeError("it holds no model")
+        if version == 1:
+            _note_past_values(learner)
         return learner, extra
     except (ModelFileError, OSError):
         raise
     except Exception as error:
         raise ModelFileError(f"the model file is malformed: {error}") from error
+
+
+def _note_past_values(learner: Learner) -> None:
+    """Format 1 did not keep which values fields take, and the next few records must not decide."""
+    if ensemble := learner.ensemble:
+        density, rng = ensemble.pool.density, np.random.default_rng(0)
+        if ensemble.reservoir:
+            rows = ensemble.reservoir.sample(density.space).rows
+        else:  # a snapshot
+            rows = density.sample(np.full(density.space.width, np.nan), 1024, rng)
+        for j, entry in enumerate(learner.schema.columns[: density.space.numeric]):
+            entry.note(rows, j)
 
 
 def _parse(content: memoryview, length: int) -> Document:

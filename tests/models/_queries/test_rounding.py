@@ -74,3 +74,9 @@ def test_a_forecast_is_whole_for_counts_and_a_share_stays_under_100():
     cpu, jobs = model.forecast(["cpu", "jobs"], "1h", [0.5, 0.99])["fields"]
     assert max(cpu["quantiles"]["0.99"]) == 100
     assert set(jobs["quantiles"]["0.5"]) <= {3, 4, 5}
+
+
+def test_a_warped_members_draws_stay_where_the_stack_has_density():
+    rng, model = np.random.default_rng(0), StackedDensity()
+    model.learn_many((rng.random((3000, 5)) < 0.1) * rng.exponential(10, (3000, 5)))
+    assert pd.DataFrame(model.sample(50_000, seed=1)).max(axis=None) < 20_000
