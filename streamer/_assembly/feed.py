@@ -14,14 +14,19 @@ from streamer._assembly.events import EventWindows
 from streamer._assembly.join import Joiner
 from streamer._assembly.metrics import Assembler
 from streamer._assembly.stage import Output, Stage
-from streamer._assembly.survey import Survey, Timed, timed_rows
+from streamer._assembly.survey import Survey, timed_rows
 from streamer._assembly.unjoined import Unjoined
 from streamer._config.settings import Settings
+from streamer._formats.messages import WRONG_FORMAT
 from streamer._formats.points import TIME, PointTable, flattened, time_field
 from streamer._sources.base import Delivery, Position, Source, Status
 
 _STRAYS = 8  # ordinary records before a feed's points, such as a test message
 _WAIT_SECONDS = 0.25
+_FOREIGN = (
+    "rejecting metric points, as %s was not learned from any: make the model with `replay --save` "
+    "on this feed, or give --join none if each point is one of its records"
+)
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +65,7 @@ class Feed:
         self._settings, self.live, self._step, self._clock = settings, live, step, clock
         self._recipe, self._survey, self._rows = Recipe(), Survey(), 0
         self._waited = self._troubled = clock()
+        self._warned = False
 
     @classmethod
     def of(cls, settings: Settings, source: Source) -> Self:
@@ -130,7 +136,8 @@ class Feed:
         out = Output()
         if delivery:
             position = delivery.position
-            delivery = replace(delivery, table=matching(delivery.table, self.options))
+            table = matching(self._unless_foreign(delivery.table), self.options)
+            delivery = replace(delivery, table=table)
             self._recognise(delivery.table)
             if not self.assembles:
                 return [replace(delivery, table=flattened(delivery.table))]
@@ -176,14 +183,27 @@ class Feed:
         self.stage = self._stage()
 
     def _hold(self, delivery: Delivery, out: Output) -> None:
-        later: list[Timed] = []
         for row, points in timed_rows(delivery, self.options.timezone, out, untimed=True):
+            self._survey.add(delivery.origin(row), points)
             if self._survey.settled:
-                later.append((delivery.origin(row), points))
-            else:
-                self._survey.add(delivery.origin(row), points)
-        if self._survey.settled:
-            self._settle(out).add_timed(later, out)
+                self._settle(out).add(delivery.after(row), out)
+                return
+
+    def _unless_foreign(self, table: Table) -> Table:
+        """Reject points if the `--model` is of ready records, to which raw counters are faults."""
+        settings = self._settings
+        of_records = self._recipe.kind == "records" and not self._recipe.width
+        if not (
+            isinstance(table, PointTable)
+            and settings.model
+            and settings.join is None
+            and of_records
+        ):
+            return table
+        if not self._warned:
+            log.error(_FOREIGN, settings.model)
+        self._warned = True
+        return table.rejecting(dict.fromkeys(table.counts.nonzero()[0].tolist(), WRONG_FORMAT))
 
     def _settle(self, out: Output) -> Assembler | Unjoined:
         survey, self._survey, join = self._survey, Survey(), self._settings.join

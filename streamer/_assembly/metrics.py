@@ -59,7 +59,9 @@ class Assembler:
         """Settle names, then kinds, then the choice of fields on the first rows, and add them."""
         if rows := _with_times(rows, out):
             self._settle(rows)
-        self.add_timed(rows, out)
+        for _ in self._gather_timed(self._windows, rows):
+            self._reserve(out)
+        self._give(out)
 
     def add(self, delivery: Delivery, out: Output) -> None:
         table, options = delivery.table, self._options
@@ -74,11 +76,6 @@ class Assembler:
             else:
                 reason = "no_time" if table.counts[row] else table.rejected.get(row, WRONG_FORMAT)
                 out.reject(reason, delivery, row)
-        self._give(out)
-
-    def add_timed(self, rows: Iterable[Timed], out: Output) -> None:
-        for _ in self._gather_timed(self._windows, _with_times(rows, out)):
-            self._reserve(out)
         self._give(out)
 
     def wait(self, calm: float, out: Output) -> None:

@@ -1,7 +1,7 @@
 """`--join none` on a metric feed: each row of points is a record, with its tags as fields."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -28,15 +28,12 @@ class Unjoined:
         self._readings: dict[str, Reading] = {}  # the longest idle first
 
     def start(self, rows: list[Timed], out: Output) -> None:
-        self.add_timed(rows, out)
+        for origin, points in rows:
+            out.add(self._record(points), origin)
 
     def add(self, delivery: Delivery, out: Output) -> None:
         for row, points in timed_rows(delivery, self._options.timezone, out, untimed=True):
             out.add_row(self._record(points), delivery, row)
-
-    def add_timed(self, rows: Iterable[Timed], out: Output) -> None:
-        for origin, points in rows:
-            out.add(self._record(points), origin)
 
     def wait(self, calm: float, out: Output) -> None:
         """No record waits."""

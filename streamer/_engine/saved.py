@@ -27,9 +27,12 @@ def open_model(settings: Settings) -> tuple[Settings, Saved]:
     given = {name: it for name, it in vars(settings.options).items() if it != getattr(blank, name)}
     if settings.time_assumed:
         del given["time"]
+    given |= {name: getattr(blank, name) for name in settings.switched_off}
     options = replace(replace(saved, rules=_with_transforms(saved, recipe)), **given)
     settings = replace(settings, options=options, time_assumed=False)
     if recipe.width and settings.join is None and settings.window is None:
+        if settings.source is None:
+            raise InputError(f"{settings.model} builds its records from a feed, so name a SOURCE")
         events = recipe.kind == "events"
         settings = replace(settings, **{"window" if events else "join": recipe.width})  # type: ignore[arg-type]
     options, wanted = Feed(settings).wanted(saved, recipe)

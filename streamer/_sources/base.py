@@ -26,6 +26,13 @@ class Delivery:
     message: Callable[[int], bytes | None] | None = None
     leaving: Collection[str] = ()  # fields that the model should forget first
 
+    def after(self, row: int) -> "Delivery":
+        """The rows that follow this one."""
+        first, origin, message = row + 1, self.origin, self.message
+        rest = self.table.slice(first, self.table.size)
+        later = message and (lambda at: message(first + at))
+        return Delivery(rest, self.position, lambda at: origin(first + at), later)
+
 
 @dataclass(frozen=True)
 class Status:

@@ -221,11 +221,9 @@ class Detector(Stored):
         """Have these open and no others, so that each event that was sent still gets its end."""
         for key in {"", *self.incidents.open} & self.keys.blocks.keys():
             states = shape.views(np.frombuffer(self.keys.blocks[key]).copy()[None])
-            states.keys["incident"], states.fields["blamed"], states.blocks[0, at.INCIDENT] = (
-                0,
-                0,
-                0,
-            )
+            states.keys["incident"] = states.fields["blamed"] = states.blocks[0, at.INCIDENT] = 0
+            if key not in incidents.open:  # if it is silent, that is to be reported again
+                states.blocks[0, at.SILENT] = 0
             self.keys.put([key], states.blocks)
         self.incidents = incidents
         self.keys.admit(incidents.open, shape.size)

@@ -297,6 +297,14 @@ def test_a_stray_record_does_not_decide_what_the_feed_is():
     assert len(records) == 82
 
 
+def test_rejected_rows_keep_their_places_however_the_first_points_are_cut():
+    lines = [*telegraf(range(60))]
+    lines[::37] = [b"m x=bad"] * len(lines[::37])
+    run, parts = Run(format="influx"), [lines[at : at + 50] for at in range(0, len(lines), 50)]
+    cut = [record for part in parts for record in run.take(part)] + run.take(ended=True)
+    assert cut == Run(format="influx").take(lines, ended=True)
+
+
 def test_a_join_of_ordinary_records_needs_a_time():
     with pytest.raises(InputError, match="--join needs --time"):
         Run(join=10).take([{"x": 1}])
