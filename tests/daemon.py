@@ -50,7 +50,11 @@ class Daemon:
         return self._log.read_text()
 
     def wait_for(self, records):
-        eventually(lambda: self.client.model()["records"] >= records, TIMEOUT)
+        try:
+            eventually(lambda: self.client.model()["records"] >= records, TIMEOUT)
+        except AssertionError as error:
+            error.add_note(self.log)
+            raise
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)

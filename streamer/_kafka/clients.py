@@ -10,6 +10,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol.api_message import VersionSubscriptable
 from kafka.protocol.schemas import StructField
 
 from anydensity._api.base import InputError
@@ -29,21 +30,22 @@ IDLE_SECONDS = 180.0
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
-def _generate_decoders_in_turn() -> None:
-    """kafka-python makes each reply's decoder on first use, and keeps it for the whole process.
+def _in_turn(owner: type, name: str) -> None:
+    """Let one thread at a time into this method."""
+    stock, lock = getattr(owner, name), threading.RLock()
 
-    Two threads that do so together can make one that always fails, and then no client connects.
-    """
-    stock, lock = StructField.compiled_decode_from, threading.Lock()
-
-    def in_turn(*arguments: object, **settings: object) -> Any:
+    def locked(*arguments: object, **settings: object) -> Any:
         with lock:
             return stock(*arguments, **settings)
 
-    StructField.compiled_decode_from = in_turn
+    setattr(owner, name, locked)
 
 
-_generate_decoders_in_turn()
+# kafka-python makes a reply's class and decoder on first use, and keeps them for the whole process.
+# Two threads that do so together can leave a dead reference to the class, or a decoder that always
+# fails. From then on no client connects.
+_in_turn(VersionSubscriptable, "__getitem__")
+_in_turn(StructField, "compiled_decode_from")
 
 
 class Unreachable(KafkaError):  # type: ignore[misc]
