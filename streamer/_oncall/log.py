@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from anydensity._api.base import Options
 from anydensity._api.data import Floats, Ints, key_of
 from anydensity._api.model import Event, Scores, Trace
-from streamer._oncall.recent import RecentRecords, as_series, present
+from streamer._oncall.recent import RecentRecords, as_series, points_of
 from streamer._oncall.store import Entry, Points, Store
 
 MAX_FIELDS = 6  # of an incident, that get points
@@ -126,7 +127,7 @@ class IncidentLog:
                 if key not in self._followed or self._followed[key].entry is not entry:
                     self._followed[key] = _Followed(entry)
                 self._begin(self._followed[key], key, part, event)
-        for key in self._followed.keys() & part.keys() if self._followed else ():
+        for key in self._followed.keys() & part.places if self._followed else ():
             self._extend(self._followed[key], key, part, part.trace.rows[-1])
 
     def _begin(self, followed: _Followed, key: str, part: "_Part", event: Event) -> None:
@@ -159,21 +160,24 @@ class _Part:
     def __init__(self, trace: Trace, times: Floats, first: int) -> None:
         self.trace, self.first, self._times = trace, first, times
         self.taken: dict[str, int] = {}
-        self._places: dict[str, list[int]] = {}
 
-    def keys(self) -> Iterable[str]:
-        if not self._places:
-            for place, key in enumerate(self.trace.keys or [""] * len(self._times)):
-                self._places.setdefault(key, []).append(place)
-        return self._places.keys()
+    @cached_property
+    def places(self) -> dict[str, Ints]:
+        """Of each key's records, rising."""
+        if not self.trace.keys:
+            return {"": np.arange(len(self._times))}
+        found: dict[str, list[int]] = {}
+        for place, key in enumerate(self.trace.keys):
+            found.setdefault(key, []).append(place)
+        return {key: np.array(it) for key, it in found.items()}
 
     def points(self, key: str, name: str, last: int, after: int = -1) -> Floats:
         """Of its rows that come `after` one, up to the `last`."""
         trace, j = self.trace, self.trace.names.index(name)
-        places: Ints = np.array(self._places[key] if key in self.keys() else [], np.int64)
-        places = places[(trace.rows[places] > after) & (trace.rows[places] <= last)]
-        columns = self._times[places], trace.values[places, j], trace.bands[places, j]
-        return present(np.column_stack(columns))
+        places = self.places.get(key, np.empty(0, np.int64))
+        start, stop = places.searchsorted(trace.rows.searchsorted([after, last], "right"))
+        places = places[start:stop]
+        return points_of(self._times[places], trace.values[places, j], trace.bands[places, j])
 
 
 def _thinned(points: Floats) -> Floats:

@@ -49,7 +49,7 @@ class RecentRecords:
             return np.empty((0, len(COLUMNS)))
         slot, places = self._slots[key], self._places(self._slots[key], self._times.shape[1])
         cells = self._cells[slot, places, self.names.index(name)]
-        return present(np.column_stack([self._times[slot, places], cells]))
+        return points_of(self._times[slot, places], cells[:, 0], cells[:, 1:])
 
     def last(self, key: str) -> Floats:
         """Each field's value and band [d, 4] in the key's last record; [0, 4] if it has none."""
@@ -91,8 +91,10 @@ class RecentRecords:
         self._counts, self._latest = counts, latest
 
 
-def present(points: Floats) -> Floats:
-    return points[~np.isnan(points[:, :2]).any(axis=1)]
+def points_of(times: Floats, values: Floats, bands: Floats) -> Floats:
+    """From [n], [n] and [n, 3], for the records that have a time and a value."""
+    points, missing = np.column_stack([times, values, bands]), np.isnan(times) | np.isnan(values)
+    return points[~missing] if missing.any() else points
 
 
 def as_series(name: str, points: Floats) -> dict[str, object]:

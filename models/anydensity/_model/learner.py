@@ -255,7 +255,8 @@ def _fill(scores: Scores, batch: Batch, detections: Detections, schema: Schema) 
     scores.anomaly[at] = detections.anomaly
     if len(bands := detections.bands):
         numeric = schema.columns[: bands.shape[1]]
-        np.maximum(bands, np.array([entry.floor for entry in numeric])[:, None], out=bands)
+        floors = np.array([[entry.floor] * 3 for entry in numeric]).reshape(-1, 3)
+        np.maximum(bands, floors, out=bands)  # in one run for each row, not one for each field
         names, values = [entry.name for entry in numeric], batch.rows[:, : len(numeric)]
         scores.traces.append(
             Trace(batch.start + batch.places, *batch.context, names, values, bands)
