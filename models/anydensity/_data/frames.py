@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +13,7 @@ from anydensity._errors import InputError
 from anydensity._options import Options
 
 Column = NDArray[Any]
+DURATIONS = timedelta, np.timedelta64
 _STORED_INDEX = "__index_level_"  # Arrow's name for a pandas index that has none
 
 
@@ -55,13 +57,24 @@ def require_distinct(names: Iterable[object]) -> None:
             raise InputError(f"{count} columns are named {name!r}; give each its own name")
 
 
+def seconds(duration: Any) -> Any:
+    """Of one of `DURATIONS`, or of an array of NumPy's."""
+    unit = timedelta(seconds=1) if isinstance(duration, timedelta) else np.timedelta64(1, "s")
+    return duration / unit
+
+
 def typed(array: NDArray[Any]) -> Column:
-    """Numbers as float64, unless that would round whole ones. Dates become text."""
+    """Numbers and durations as float64, unless that would round whole ones. Dates become text."""
+    if array.dtype.kind == "m":
+        return np.asarray(seconds(array))
+    if array.dtype == object and any(issubclass(it, DURATIONS) for it in {*map(type, array)}):
+        cells = (seconds(it) if isinstance(it, DURATIONS) else it for it in array)
+        return np.fromiter(cells, object, len(array))
     whole = array.dtype.kind in "iu"
     huge = whole and max(array.max(initial=0), -int(array.min(initial=0))) >= 2**53
     if array.dtype.kind in "fiu" and not huge:
         return array.astype(np.float64, copy=False)
-    return (array.astype(str) if array.dtype.kind in "mM" else array).astype(object)
+    return (array.astype(str) if array.dtype.kind == "M" else array).astype(object)
 
 
 def _level(index: Any, name: str, options: Options) -> Any:
@@ -94,9 +107,7 @@ def _column(series: Any, options: Options) -> Column:
     kind = series.dtype
     if isinstance(kind, nw.Datetime):
         return _moments(series, options)
-    if isinstance(kind, nw.Duration):
-        return np.asarray(series.to_numpy() / np.timedelta64(1, "s"), np.float64)
-    if kind.is_nested() or kind == nw.Unknown:
+    if kind.is_nested() or kind in (nw.Unknown, nw.Int128, nw.UInt128):
         return np.fromiter(series.to_list(), object, len(series))
     if kind.is_decimal():
         series = series.cast(nw.Float64)
@@ -105,7 +116,8 @@ def _column(series: Any, options: Options) -> Column:
     if rounded:
         cells = np.fromiter(series.to_list(), object, len(series))
     else:
-        cells = typed(values) if values.dtype.kind in "fiuM" else np.asarray(values, object)
+        plain = values.dtype.kind not in "fiumM" and kind != nw.Object
+        cells = np.asarray(values, object) if plain else typed(values)
     if series.null_count():  # Arrow fills those of a dictionary with one of its values
         absent = np.array(None if cells.dtype == object else np.nan)
         return np.where(series.is_null().to_numpy(), absent, cells)

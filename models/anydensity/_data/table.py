@@ -224,6 +224,8 @@ def _walk(leaves: Flat, prefix: str, items: Iterable[tuple[object, Any]], depth:
         name = f"{prefix}{key}"
         if len(name) > MAX_NAME_LENGTH:
             raise _Unreadable("name_too_long")
+        if isinstance(value, frames.DURATIONS):
+            value = frames.seconds(value)
         if isinstance(value, dict):
             _walk(leaves, f"{name}.", value.items(), depth + 1)
         elif isinstance(value, (list, tuple)):

@@ -65,6 +65,26 @@ def test_a_frame_of_numbers_alone_keeps_its_nulls_and_its_large_integers(convert
     assert table.records() == [{"n": large}, {"x": 0.5}]
 
 
+def test_polars_widest_integers_are_read():
+    frame = pl.DataFrame({"n": pl.Series([2**70 + 1, 3, None], dtype=pl.Int128)})
+    assert Table.of(frame).records() == [{"n": 2**70 + 1}, {"n": 3}, {}]
+
+
+def test_a_duration_is_its_seconds_however_the_rows_are_given():
+    frame = pd.DataFrame({"x0": pd.to_timedelta([1500, None, 90_000_000], "ms")})
+    cells = frame["x0"].to_numpy()
+    for rows in (
+        frame,
+        frame.astype(object),
+        frame.to_dict("records"),
+        pl.from_pandas(frame).to_dicts(),
+        frame.to_numpy(),
+        [{"x0": it} for it in cells],
+        [[it] for it in cells],
+    ):
+        assert [*map(label, Table.of(rows).columns["x0"])] == ["1.5", None, "90000"]
+
+
 def telemetry(n=400):
     rng = np.random.default_rng(0)
     return pd.DataFrame(
@@ -91,6 +111,21 @@ def test_the_time_and_the_key_may_be_in_the_index_and_any_library_gives_the_same
     for other in frame.set_index(["host", "t"]), unnamed, pl.from_pandas(frame), pa.table(frame):
         assert np.array_equal(scores(other, **roles), expected)
     assert np.array_equal(scores(unnamed["cpu"], time="t"), scores(frame[["t", "cpu"]], time="t"))
+
+
+def test_a_frames_rows_score_one_by_one_as_they_do_in_the_frame():
+    rng, frame = np.random.default_rng(1), telemetry()
+    frame["took"] = pd.to_timedelta(rng.integers(1, 9000, 400), "ms")
+    frame["price"] = [Decimal(it) / 100 for it in rng.integers(1, 9000, 400).tolist()]
+    frame["count"] = pd.array(rng.integers(0, 500, 400), "Int64")
+    frame["up"] = pd.array(rng.random(400) < 0.5, "boolean")
+    for at, name in enumerate(["took", "count", "up", "status"]):
+        frame.loc[301 + at, name] = None
+    model, rows = StackedDensity(time="t", key="host"), frame[300:306]
+    model.learn_many(frame[:300])
+    expected = model.score_many(rows)
+    for records in rows.to_dict("records"), [row for _, row in rows.iterrows()]:
+        assert [*map(model.score_one, records)] == pytest.approx(expected)
 
 
 def test_an_index_that_has_no_role_is_not_a_field():
