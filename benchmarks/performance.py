@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks import drain, growth, mixture_speed, pool_speed, telegraf
+from benchmarks import drain, mixture_speed, pool_speed, telegraf
 
 SHAPES = {"plain": 12, "missing": 8, "keyed": 8, "wide": 3}  # the targets, over river's trees
 
@@ -24,8 +24,9 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     data = parser.parse_args().data
     rows = [(name, ratio, SHAPES[name]) for name, ratio in from_an_empty_model(data).items()]
-    # These two go first, as a child's peak memory starts at that of this process.
-    growth.report()
+    # These two go first, as a child's peak memory starts at that of its parent. The first runs by
+    # itself, or else its children would import this module, and pandas and river with it.
+    subprocess.run([sys.executable, "-m", "benchmarks.growth"], check=True)
     print()
     telegraf.report(lines := telegraf.measure(data))
     rows.append(("Telegraf", lines["now"]["per_second"] / lines["earlier"]["per_second"], 8))
