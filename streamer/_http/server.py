@@ -19,6 +19,10 @@ from streamer._config.settings import Endpoint, secret
 from streamer._http.access import Access, is_loopback
 from streamer._http.connections import PIECE_BYTES, Connections, connection_limit
 
+# A request is lost if it meets the closing of its connection. So this is no usual period between
+# requests, and is longer than httpx (5 s) and aiohttp (15 s) keep an idle connection.
+_IDLE_SECONDS = 17
+
 
 def bind(listen: Endpoint, token: str | None, no_token: bool) -> tuple[socket.socket, Access]:
     """Take the address, unless it reaches beyond loopback unguarded."""
@@ -72,7 +76,7 @@ class _Server(uvicorn.Server):
             ws="none",
             loop="asyncio",  # uvloop would take the sockets out of the hands of `Connections`
             http="h11",
-            timeout_keep_alive=5,
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=5,
         )
         super().__init__(config)

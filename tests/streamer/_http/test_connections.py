@@ -129,6 +129,18 @@ def test_steady_clients_and_slow_answers_outlast_the_timeout(site):
         assert (sent.result(), read.result() == LARGE) == (60_000, True)
 
 
+@pytest.mark.parametrize("site", ["http"], indirect=True)
+def test_an_idle_connection_outlasts_the_time_for_which_httpx_would_use_it(site):
+    with site(TICK_SECONDS=connections.TICK_SECONDS) as it:
+        link = it.connect(GET % b"nothing")
+        time.sleep(httpx.Limits().keepalive_expiry + 1)
+        link.sendall(GET % b"slow?seconds=0")
+        replies = b""
+        while b"200 OK" not in replies and (more := link.recv(4096)):
+            replies += more
+    assert b"200 OK" in replies
+
+
 def test_stalled_connections_make_way_and_a_request_in_progress_does_not(site):
     with site(MAX_CONNECTIONS=4, CROWDED_BEHIND_SECONDS=0.2, TIMEOUT_SECONDS=600) as it:
         working = it.connect(GET % b"slow?seconds=1")
