@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -162,19 +162,19 @@ class _Part:
         self.taken: dict[str, int] = {}
 
     @cached_property
-    def places(self) -> dict[str, Ints]:
-        """Of each key's records, rising."""
+    def places(self) -> Mapping[str, Ints | list[int]]:
+        """Of each key's records, rising. Keys have lists, as few of them are ever asked for."""
         if not self.trace.keys:
             return {"": np.arange(len(self._times))}
         found: dict[str, list[int]] = {}
         for place, key in enumerate(self.trace.keys):
             found.setdefault(key, []).append(place)
-        return {key: np.array(it) for key, it in found.items()}
+        return found
 
     def points(self, key: str, name: str, last: int, after: int = -1) -> Floats:
         """Of its rows that come `after` one, up to the `last`."""
         trace, j = self.trace, self.trace.names.index(name)
-        places = self.places.get(key, np.empty(0, np.int64))
+        places = np.asarray(self.places.get(key, []), np.int64)
         start, stop = places.searchsorted(trace.rows.searchsorted([after, last], "right"))
         places = places[start:stop]
         return points_of(self._times[places], trace.values[places, j], trace.bands[places, j])
