@@ -51,7 +51,7 @@ def forecast(
         columns = [j for j in numeric if forecaster.values(j) >= MIN_VALUES]
     steps = _steps(_seconds(horizon), forecaster.pace, len(columns) * len(levels))
     times = forecaster.times(steps)
-    found = []
+    limit, found = below if above is None else above, []
     for j in columns:
         support, floor = entries[j].support or Support(), entries[j].floor
         paths = support.foreseen(forecaster.quantiles(j, times, np.array(levels)), floor)
@@ -59,12 +59,12 @@ def forecast(
             "name": entries[j].name,
             "quantiles": dict(zip(map(str, levels), paths.tolist(), strict=True)),
         }
-        if above is not None or below is not None:
+        if limit is not None:
             # The field is above a limit with probability τ once its (1 − τ) quantile is.
             edges = np.array(levels) if above is None else 1 - np.array(levels)
             # No ceiling here: one that was guessed wrongly must not hide a crossing.
             paths = forecaster.quantiles(j, times, edges).clip(floor)
-            reached = paths <= below if below is not None else paths >= (above or 0.0)
+            reached = paths <= limit if above is None else paths >= limit
             field["crossing"] = _crossing(times, levels, reached)
         found.append(field)
     return {"times": times.tolist(), "fields": found}
